@@ -1,0 +1,36 @@
+# Each target sets up the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+.PHONY: demo test lint docs bench
+
+demo: $(VENV)/.base
+	mkdir -p build
+	$(BIN)/discrim fit examples/wine.csv --label cultivar -o build/wine.npz
+	$(BIN)/discrim predict build/wine.npz examples/wine.csv --reject 0.01 -o build/wine-predicted.csv
+	$(BIN)/discrim report examples/wine.csv --label cultivar -o build/wine-report.html
+
+test: $(VENV)/.extra-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.extra-lint $(VENV)/.extra-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.extra-docs
+	$(BIN)/sphinx-build -q -W docs docs/_build
+
+bench: $(VENV)/.extra-bench
+	$(BIN)/python -m benchmarks
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.extra-%: $(VENV)/.base
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,79 @@
+"""Telling kinds of array apart, and moving them between the host and their device."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: A NumPy array, or one of any library that follows the array API standard.
+AnyArray: TypeAlias = Any
+
+
+def is_sparse(values: object) -> bool:
+    """Whether this is a SciPy sparse matrix or array."""
+    module = sys.modules.get("scipy.sparse")
+    return module is not None and bool(module.issparse(values))
+
+
+def library_of(values: object) -> str:
+    """The top package of the object's type, such as "numpy" or "polars"."""
+    return type(values).__module__.partition(".")[0]
+
+
+def is_dask(values: object) -> bool:
+    """Whether this is a Dask collection."""
+    return library_of(values) == "dask"
+
+
+def on_device(values: object) -> bool:
+    """Whether this is an array of PyTorch, CuPy or another array API library."""
+    if isinstance(values, np.ndarray | np.generic) or not hasattr(values, "__dlpack__"):
+        return False
+    import array_api_compat
+
+    return bool(array_api_compat.is_array_api_obj(values))
+
+
+def namespace(values: AnyArray) -> Any:
+    """The array API functions that work on these values."""
+    if isinstance(values, np.ndarray):
+        return np
+    import array_api_compat
+
+    return array_api_compat.array_namespace(values)
+
+
+def beside(values: Array, like: AnyArray) -> AnyArray:
+    """Host values as an array of the library and device that hold `like`."""
+    if isinstance(like, np.ndarray):
+        return values
+    import array_api_compat
+
+    # PyTorch warns of read-only memory and refuses negative strides.
+    plain = np.require(values, requirements=["C", "W"])
+    return namespace(like).asarray(plain, device=array_api_compat.device(like))
+
+
+def to_host(values: AnyArray) -> Array:
+    """Any dense or sparse array as a NumPy array."""
+    if isinstance(values, np.ndarray):
+        return values
+    if is_sparse(values):
+        return np.asarray(values.toarray())
+    if library_of(values) == "torch":
+        values = values.detach().cpu()
+        return np.asarray(values.float() if "bfloat" in str(values.dtype) else values)
+    if library_of(values) == "cupy":
+        return np.asarray(values.get())
+    return np.from_dlpack(values, device="cpu")
+
+
+class Frozen:
+    """Makes a dataclass's arrays read-only."""
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)

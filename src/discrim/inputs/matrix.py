@@ -1,0 +1,147 @@
+"""Rows of features, whatever container they came in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from discrim.inputs.arrays import (
+    Array,
+    beside,
+    is_sparse,
+    library_of,
+    namespace,
+    on_device,
+    to_host,
+)
+from discrim.inputs.errors import DataError, columns_named
+from discrim.inputs.limits import MAX_MAGNITUDE
+
+EPSILON_32 = float(np.finfo(np.float32).eps)
+EPSILON_64 = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """n rows of d numbers, held as the caller holds them and read in blocks."""
+
+    #: A NumPy array, a CSR matrix, an array on a device, or a frame's `FrameRows`.
+    values: Any
+    names: tuple[str, ...] | None = None
+    #: Which columns came as float32: one flag for all, or one each.
+    single: Array | bool = False
+    #: The number of the first row within the whole input, for messages.
+    start: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        n, d = self.values.shape
+        return n, d
+
+    @property
+    def epsilon(self) -> Array:
+        """The relative rounding of each column, as it was given."""
+        return np.where(self.single, EPSILON_32, np.full(self.shape[1], EPSILON_64))
+
+    def block(self, rows: slice | Array) -> Any:
+        """Some rows, where they live: a NumPy array, a CSR matrix or a device array."""
+        if not on_device(self.values):
+            return self.values[rows]
+        if isinstance(rows, slice):
+            return self.values[slice(*rows.indices(self.shape[0])), :]
+        return namespace(self.values).take(self.values, beside(rows, self.values), axis=0)
+
+    def dense(self, rows: slice | Array = slice(None)) -> Array:
+        """Some rows, as a float64 NumPy array."""
+        return np.asarray(to_host(self.block(rows)), dtype=np.float64)
+
+    def part(self, rows: slice) -> "Matrix":
+        """A run of rows, as a Matrix."""
+        values = self.values.part(rows) if hasattr(self.values, "part") else self.block(rows)
+        return replace(self, values=values, start=self.start + rows.start)
+
+    def take(self, rows: Array) -> "Matrix":
+        """A copy of chosen rows, as a Matrix."""
+        return Matrix(self.block(rows), self.names, self.single)
+
+    def check(self, values: Array, rows: Array | range, *, missing_ok: bool = False) -> None:
+        """Refuse the first unusable cell of `values`, which are the `rows` of this matrix."""
+        bad = np.abs(values) > MAX_MAGNITUDE
+        if not missing_ok:
+            bad |= np.isnan(values)
+        if not bad.any():
+            return
+        i, j = divmod(int(bad.argmax()), values.shape[1])
+        place = f"row {self.start + rows[i]}, {columns_named([j], self.names)} (counted from 0)"
+        if np.isnan(values[i, j]):
+            raise DataError(
+                f"X has a missing value (NaN) at {place}. Drop or fill such rows. "
+                "A fitted model's classify() takes them as they are."
+            )
+        what = "an infinite value" if np.isinf(values[i, j]) else "too large a value"
+        raise DataError(
+            f"X has {what}, {values[i, j]:g}, at {place}. Values must lie within "
+            f"±{MAX_MAGNITUDE:g}: correct it, or leave the row out."
+        )
+
+    def check_all(self) -> None:
+        """Refuse the first unusable cell. A pass calls this once it has met one."""
+        n, d = self.shape
+        for rows in spans(n, max(1, (1 << 20) // d)):
+            self.check(self.dense(rows), range(rows.start, rows.stop))
+
+
+def spans(n: int, size: int) -> list[slice]:
+    """Runs of at most `size` that cover range(n)."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
+    """Read X as a Matrix. Named columns are matched to `wanted`, where that is given."""
+    if isinstance(X, Matrix):
+        return X
+    if not isinstance(X, np.ndarray) and (hasattr(X, "columns") or hasattr(X, "column_names")):
+        from discrim.inputs.frames import read_frame
+
+        return Matrix(*read_frame(X, wanted))
+    values: Any = X if is_sparse(X) or on_device(X) else _as_array(X)
+    if values.ndim != 2:
+        raise DataError(
+            f"X must have two dimensions, rows by features, but its shape is "
+            f"{tuple(values.shape)}. Write one row as [row], and one feature as "
+            "X.reshape(-1, 1)."
+        )
+    kind = "" if isinstance(values, np.ndarray) else str(values.dtype)
+    if "complex" in kind:
+        raise DataError("X holds complex numbers. Give real and imaginary parts as columns.")
+    if is_sparse(values):
+        values = _as_csr(values)
+    elif library_of(values) == "torch":
+        values = values.detach()
+    return Matrix(values, single="float32" in kind if kind else values.dtype.char == "f")
+
+
+def _as_csr(values: Any) -> Any:
+    from scipy.sparse import csr_array
+
+    rows = csr_array(values)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
+
+
+def _as_array(X: Any) -> Array:
+    try:
+        values = np.asarray(X)
+        if values.dtype.kind == "O":
+            values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"X must be rows of numbers, all of one length: {error}") from error
+    if values.dtype.kind not in "biuf":
+        raise DataError(f"X must hold real numbers, but its type is {values.dtype}.")
+    if type(X) is not np.ndarray and np.ma.is_masked(X):
+        return np.where(np.ma.getmaskarray(X), np.nan, values)
+    return values

@@ -1,0 +1,136 @@
+"""A plain thread pool for kernels that release the GIL.
+
+Numba's own threading layers abort under concurrent callers or hang after a fork. This pool
+does neither: callers take part in their own work, and a forked child starts a new pool.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _State(threading.local):
+    #: Set while this thread works for a call; the event tells that the call has failed.
+    abandoned: threading.Event | None = None
+
+
+_state = _State()
+
+
+def thread_count() -> int:
+    """How many threads a pass may use: the CPUs at hand, or OMP_NUM_THREADS if that is fewer."""
+    if _state.abandoned is not None:
+        return 1
+    affinity = getattr(os, "sched_getaffinity", None)
+    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    return min(cpus, int(asked)) if asked.isdecimal() and int(asked) > 0 else cpus
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix=f"discrim-{process_id}")
+
+
+@contextmanager
+def _one_thread(abandoned: threading.Event) -> Iterator[None]:
+    before, _state.abandoned = _state.abandoned, abandoned
+    try:
+        yield
+    finally:
+        _state.abandoned = before
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread. The setting is the process's, so the last caller restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                self._limit = _controller().limit(limits=1, user_api="blas")
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@cache
+def _serial_blas(process_id: int) -> _SerialBlas:
+    return _SerialBlas()
+
+
+def serial_blas() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, for work that has threads of its own.
+
+    Idle BLAS threads also spin for a while after a call, which would halve the next pass's speed.
+    """
+    return _serial_blas(os.getpid())
+
+
+@contextmanager
+def as_worker() -> Iterator[None]:
+    """Keep passes and BLAS on the calling thread, which is itself one of a scheduler's many."""
+    with _one_thread(threading.Event()), serial_blas():
+        yield
+
+
+def until_abandoned(items: Iterable[T]) -> Iterator[T]:
+    """The items, cut short if another thread of the same call fails or is interrupted."""
+    for item in items:
+        if _state.abandoned is not None and _state.abandoned.is_set():
+            return
+        yield item
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`[function(item) for item in items]`, shared among threads.
+
+    If items fail, the error of the first is raised, as in the plain loop.
+    """
+    n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if n_helpers == 0:
+        return [function(item) for item in items]
+    queue, abandoned = iter(range(len(items))), threading.Event()
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        with _one_thread(abandoned):
+            while not abandoned.is_set() and (i := next(queue, None)) is not None:
+                try:
+                    results[i] = function(items[i])
+                except Exception as error:
+                    errors[i] = error
+                    abandoned.set()
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(n_helpers)]
+    try:
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        abandoned.set()
+    if errors:
+        raise errors[min(errors)]
+    return [results[i] for i in range(len(items))]
