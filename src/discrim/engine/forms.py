@@ -1,0 +1,176 @@
+"""The three forms of scoring function, with their arithmetic in portable array code.
+
+`evaluate` takes float64 rows of shape (..., n, d) and gives scores of shape (..., n, K).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from discrim.engine.factors import Factors
+from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace
+from discrim.inputs.matrix import spans
+
+T = TypeVar("T")
+Metric: TypeAlias = str | Callable[[Array, Array], float]
+
+
+def squared_norms(rows: AnyArray) -> AnyArray:
+    """The sum of squares along the last axis."""
+    if isinstance(rows, np.ndarray):
+        return np.einsum("...j,...j->...", rows, rows)
+    return namespace(rows).linalg.vector_norm(rows, axis=-1) ** 2
+
+
+def block_cells(like: AnyArray) -> int:
+    """How many numbers a temporary should hold: a cache's worth, or enough to fill a GPU."""
+    device = str(getattr(like, "device", "cpu")).lower()
+    return 1 << 26 if "cuda" in device else 1 << 17
+
+
+def median_center(points: Array) -> Array:
+    """The column-wise median. A far class would drag the mean away from all the others."""
+    ordered, n = np.sort(points, axis=0), len(points)
+    return np.asarray(ordered[n // 2] / 2 + ordered[(n - 1) // 2] / 2)
+
+
+def moved(record: T, like: AnyArray) -> T:
+    """A form, or its factors, with its arrays on the device that holds `like`."""
+    if isinstance(like, np.ndarray):
+        return record
+    if isinstance(record, np.ndarray):
+        return beside(record, like)  # type: ignore[no-any-return]
+    if is_dataclass(record) and not isinstance(record, type):
+        return replace(
+            record, **{f.name: moved(getattr(record, f.name), like) for f in fields(record)}
+        )
+    return record
+
+
+class _Cached(Frozen):
+    """Somewhere for an engine to keep its own layout of a form. It is never pickled."""
+
+    @cached_property
+    def layouts(self) -> dict[Any, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "layouts"}
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(_Cached):
+    """g(x) = (x − center) weights + bias."""
+
+    center: Array  # (d,)
+    weights: Array  # (d, K)
+    bias: Array  # (K,)
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        """s such that |z|·|w| ≤ ‖z ∘ s‖ for each class's w, in any units."""
+        largest = np.abs(self.weights).max(axis=1, initial=0)
+        relative = self.weights / np.where(largest > 0, largest, 1)[:, None]
+        return np.asarray(largest * np.sqrt(squared_norms(relative.T).max(initial=0)))
+
+    def evaluate(self, rows: AnyArray) -> AnyArray:
+        """The scores of the rows."""
+        return (rows - self.center) @ self.weights + self.bias
+
+    def magnitudes(self, rows: Array, scores: Array) -> Array:
+        """The size of the terms that were summed into each score."""
+        return np.asarray(np.abs(rows - self.center) @ np.abs(self.weights) + np.abs(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic(_Cached):
+    """g_k(x) = bias_k − ½‖(x − means_k)[used] R_k‖²."""
+
+    means: Array  # (K, d)
+    used: Array  # (r,)
+    factors: Factors
+    bias: Array  # (K,)
+
+    @cached_property
+    def center(self) -> Array:
+        """A point among the means."""
+        return median_center(self.means)
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        """s such that ‖|z| |R_k|‖ ≤ ‖z ∘ s‖ for each class."""
+        spread = np.zeros(self.means.shape[1])
+        spread[self.used] = self.factors.sensitivity()
+        return spread
+
+    def evaluate(self, rows: AnyArray) -> AnyArray:
+        """The scores of the rows."""
+        xp, means = namespace(rows), self.means
+        if self.used.shape[0] < means.shape[1]:
+            rows, means = xp.take(rows, self.used, axis=-1), xp.take(means, self.used, axis=1)
+
+        def squared_distances(offsets: AnyArray, which: slice) -> AnyArray:
+            which = which if len(self.factors) > 1 else slice(None)
+            return squared_norms(self.factors.whiten(offsets, which))
+
+        return self.bias - 0.5 * _per_class(squared_distances, rows, means)
+
+    def magnitudes(self, rows: Array, scores: Array) -> Array:
+        """The size of the terms that were summed into each score."""
+        return np.asarray(np.abs(self.bias) + np.abs(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class Nearest(_Cached):
+    """g_k(x) = −distance(x, templates_k), by "manhattan", "chebyshev" or a function."""
+
+    templates: Array  # (K, d)
+    metric: Metric
+
+    @cached_property
+    def center(self) -> Array:
+        """A point among the templates."""
+        return median_center(self.templates)
+
+    @cached_property
+    def bias(self) -> Array:
+        """Zero for each class."""
+        return np.zeros(len(self.templates))
+
+    @cached_property
+    def sensitivity(self) -> Array:
+        """s such that ‖z‖₁ ≤ ‖z ∘ s‖."""
+        return np.full_like(self.center, np.sqrt(len(self.center)))
+
+    def evaluate(self, rows: AnyArray) -> AnyArray:
+        """The scores of the rows."""
+        if callable(self.metric):
+            return -np.vectorize(self.metric, [float], signature="(d),(d)->()")(
+                rows[..., None, :], self.templates
+            )
+        xp = namespace(rows)
+        gather = xp.sum if self.metric == "manhattan" else xp.max
+        return -_per_class(lambda offsets, _: gather(abs(offsets), axis=-1), rows, self.templates)
+
+    def magnitudes(self, rows: Array, scores: Array) -> Array:
+        """The size of the terms that were summed into each score."""
+        return np.abs(scores)
+
+
+Form: TypeAlias = Linear | Quadratic | Nearest
+
+
+def _per_class(
+    measure: Callable[[AnyArray, slice], AnyArray], rows: AnyArray, points: AnyArray
+) -> AnyArray:
+    """Measure the offsets of the rows from each point, for as many points at once as fit."""
+    xp = namespace(rows)
+    step = max(1, block_cells(rows) // max(1, int(np.prod(rows.shape))))
+    parts = [
+        measure(rows[..., None, :, :] - points[which, None, :], which)
+        for which in spans(points.shape[0], step)
+    ]
+    return (parts[0] if len(parts) == 1 else xp.concat(parts, axis=-2)).mT

@@ -1,0 +1,7 @@
+"""The fused engine: Numba kernels with explicit vectors, run by threads on blocks of rows."""
+
+from discrim.engine.fused.accumulation import accumulate
+from discrim.engine.fused.numbering import factorize, renumber
+from discrim.engine.fused.scores import recheck, rows_per_block, score
+
+__all__ = ["accumulate", "factorize", "recheck", "renumber", "rows_per_block", "score"]

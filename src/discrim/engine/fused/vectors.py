@@ -1,0 +1,318 @@
+"""Explicit vectors for Numba, as LLVM vector types that LLVM lowers for any processor.
+
+A vector may span several registers. Most functions take `like`, a vector whose length they copy.
+Arrays are flat, and nothing here checks an index.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_WIDE = "+avx512f" in _FEATURES
+REGISTER_BYTES = 64 if _WIDE else 32 if "+avx" in _FEATURES else 16
+#: How many registers can hold running sums, leaving the rest for operands.
+SUM_REGISTERS = 16 if _WIDE or "+neon" in _FEATURES else 8
+
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of `lanes` numbers of one dtype."""
+
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def instruction(define: Callable[..., Any]) -> Any:
+    """Make an intrinsic from a function of types that gives its signature and its emitter."""
+    return intrinsic(prefer_literal=True)(define)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks)
+    )
+
+
+def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _INT32(0))
+    return _shuffle(builder, single, single, [0] * count)
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, like: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    return _broadcast(builder, context.cast(builder, value, kind, like.dtype), like.lanes)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any], **flags: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, arguments, **flags)
+
+
+def _math(name: str) -> Callable[..., Any]:
+    return lambda builder, *v: _call(builder, f"{name}.{_suffix(v[0].type)}", v[0].type, list(v))
+
+
+def _read(builder: Any, address: Any, vector: Any) -> Any:
+    return builder.load(builder.bitcast(address, vector.as_pointer()), typ=vector, align=1)
+
+
+def _write(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=1)
+
+
+@instruction
+def zeros(_: Any, array: Any, n_bytes: Any) -> Any:
+    """A vector of `n_bytes`, a constant, in the array's dtype."""
+    vector = Vector(array.dtype, n_bytes.literal_value * 8 // array.dtype.bitwidth)
+    return vector(array, n_bytes), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@instruction
+def lanes(_: Any, vector: Any) -> Any:
+    """The length of a vector."""
+    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+
+
+@instruction
+def splat(_: Any, value: Any, like: Any) -> Any:
+    """One number in every lane."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return _as_vector(context, builder, arguments[0], value, like)
+
+    return like(value, like), emit
+
+
+@instruction
+def load(_: Any, array: Any, at: Any, like: Any) -> Any:
+    """The values from `at` on."""
+    vector = Vector(array.dtype, like.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        address = _address(context, builder, array, *arguments[:2])
+        return _read(builder, address, context.get_value_type(vector))
+
+    return vector(array, types.intp, like), emit
+
+
+@instruction
+def load_first(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
+    """The `count` values from `at` on, then zeros. No memory beyond them is touched."""
+    vector = Vector(array.dtype, like.lanes)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address = builder.bitcast(
+            _address(context, builder, array, *arguments[:2]), kind.as_pointer()
+        )
+        numbers = ir.VectorType(_INT32, like.lanes)(list(range(like.lanes)))
+        limit = _broadcast(builder, builder.trunc(arguments[2], _INT32), like.lanes)
+        operands = [address, _INT32(1), builder.icmp_signed("<", numbers, limit), kind(None)]
+        return _call(builder, f"masked.load.{_suffix(kind)}.p0", kind, operands)
+
+    return vector(array, types.intp, types.intp, like), emit
+
+
+@instruction
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write a vector of the array's dtype from `at` on."""
+    assert array.dtype == vector.dtype
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        _write(builder, _address(context, builder, array, *arguments[:2]), arguments[2])
+
+    return types.void(array, types.intp, vector), emit
+
+
+@instruction
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to fetch a cache line. Any index is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
+        _call(builder, "prefetch.p0", ir.VoidType(), [address, _INT32(0), _INT32(2), _INT32(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@instruction
+def convert(_: Any, vector: Any, array: Any) -> Any:
+    """The vector in the array's dtype. One of the two is floating."""
+    source, target = vector.dtype, array.dtype
+    if isinstance(source, types.Integer):
+        name = "sitofp" if source.signed else "uitofp"
+    elif isinstance(target, types.Integer):
+        name = "fptosi"
+    else:
+        name = "fpext" if source.bitwidth < target.bitwidth else "fptrunc"
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, name)(arguments[0], context.get_value_type(signature.return_type))
+
+    return Vector(target, vector.lanes)(vector, array), emit
+
+
+@instruction
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        value = arguments[0]
+        while (half := value.type.count // 2) > 0:
+            low, high = (list(range(start, start + half)) for start in (0, half))
+            value = builder.fadd(*(_shuffle(builder, value, value, p) for p in (low, high)))
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
+    """The signature and emitter of an operation on vectors, among which numbers are splat."""
+    like = next(kind for kind in kinds if isinstance(kind, Vector))
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, kinds, strict=True)
+        return operation(builder, *(_as_vector(context, builder, *pair, like) for pair in pairs))
+
+    return like(*kinds), emit
+
+
+@instruction
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c."""
+    return _lanewise(_math("fmuladd"), a, b, c)
+
+
+@instruction
+def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest, NaN among them."""
+
+    def select(builder: Any, a: Any, b: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", a, b), *choices)
+
+    return _lanewise(select, a, b, then, otherwise)
+
+
+@instruction
+def _absolute(_: Any, a: Any) -> Any:
+    return _lanewise(_math("fabs"), a)
+
+
+@overload(abs)  # type: ignore[untyped-decorator]
+def _abs(a: Any) -> Any:
+    def implementation(a: Any) -> Any:
+        return _absolute(a)
+
+    return implementation if isinstance(a, Vector) else None
+
+
+def _define_operator(symbol: Any, operation: Callable[..., Any]) -> None:
+    apply = instruction(lambda _, a, b: _lanewise(operation, a, b))
+
+    def choose(a: Any, b: Any) -> Any:
+        def implementation(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return implementation if isinstance(a, Vector) else None
+
+    overload(symbol, jit_options={"forceinline": True})(choose)
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.pow, _math("pow"))
+
+
+@instruction
+def panel(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
+    """A tuple of `count` vectors, a constant. Each is one of the values from `at` on, splat."""
+    kind = types.UniTuple(like, count.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        values = _scalars(context, builder, array, arguments[0], arguments[1], kind.count)
+        return context.make_tuple(
+            builder, kind, [_broadcast(builder, v, like.lanes) for v in values]
+        )
+
+    return kind(array, types.intp, count, like), emit
+
+
+def _scalars(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: int) -> list[Any]:
+    start = _address(context, builder, kind, array, at)
+    return [builder.load(builder.gep(start, [_INT32(i)])) for i in range(count)]
+
+
+@instruction
+def add_outer(_: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
+    """A panel plus an outer product: sums[i] + vector · array[at + i]."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        factors = _scalars(context, builder, array, arguments[2], arguments[3], sums.count)
+        updated = [
+            _math("fmuladd")(builder, arguments[1], _broadcast(builder, factor, vector.lanes), old)
+            for factor, old in zip(
+                factors, cgutils.unpack_tuple(builder, arguments[0]), strict=True
+            )
+        ]
+        return context.make_tuple(builder, sums, updated)
+
+    return sums(sums, vector, array, types.intp), emit
+
+
+SQUARE = 8
+
+
+@instruction
+def transpose_square(
+    _: Any, source: Any, at: Any, step: Any, lines: Any, target: Any, to: Any, pitch: Any
+) -> Any:
+    """Transpose SQUARE × SQUARE values. Source lines from `lines` on repeat the last one."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        origin, at, step, lines, destination, to, pitch = arguments
+        line = ir.VectorType(context.get_value_type(source.dtype), SQUARE)
+        last = builder.sub(lines, at.type(1))
+        rows = []
+        for i in map(at.type, range(SQUARE)):
+            index = builder.select(builder.icmp_signed("<", i, last), i, last)
+            start = builder.add(at, builder.mul(index, step))
+            rows.append(_read(builder, _address(context, builder, source, origin, start), line))
+        # Swap the off-diagonal blocks of size 1, then 2, then 4.
+        for size in (1, 2, 4):
+            low = [j - size + SQUARE if j & size else j for j in range(SQUARE)]
+            for i in (i for i in range(SQUARE) if not i & size):
+                pair = rows[i], rows[i + size]
+                rows[i] = _shuffle(builder, *pair, low)
+                rows[i + size] = _shuffle(builder, *pair, [j + size for j in low])
+        for i, row in enumerate(rows):
+            start = builder.add(to, builder.mul(at.type(i), pitch))
+            _write(builder, _address(context, builder, target, destination, start), row)
+
+    index = types.intp
+    return types.void(source, index, index, index, target, index, index), emit

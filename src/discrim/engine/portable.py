@@ -1,0 +1,141 @@
+"""The portable engine: blocked array API code, in float64, wherever the rows live."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from discrim.engine.forms import Form, block_cells, moved, squared_norms
+from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound
+from discrim.engine.sums import Sums, Tally
+from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
+
+#: A block spans at most this many classes, which keeps its one-hot product cheap.
+_BLOCK_CLASSES = 32
+
+
+def as_float64(block: Any) -> AnyArray:
+    """A block as a dense float64 array, on its own device."""
+    if not on_device(block):
+        return np.asarray(to_host(block), dtype=np.float64)
+    xp = namespace(block)
+    return xp.astype(block, xp.float64, copy=False)
+
+
+def factorize(values: Array) -> tuple[Array, Array]:
+    """The first row that holds each distinct value, and each row's position among those."""
+    if values.dtype.kind == "O":
+        items = values.tolist()
+        seen = {item: code for code, item in enumerate(dict.fromkeys(items))}
+        codes = np.fromiter(map(seen.__getitem__, items), np.int32, len(items))
+        return first_rows(codes, len(seen)), codes
+    if values.dtype.kind == "i" and values.min() >= 0 and values.max() < 4 * len(values):
+        position = np.cumsum(np.bincount(values) > 0, dtype=np.int32) - 1
+        codes = position[values]
+        return first_rows(codes, position[-1] + 1), codes
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return first, inverse.astype(np.int32)
+
+
+def renumber(codes: Array, numbers: Array) -> Array:
+    """`numbers[codes]`."""
+    return numbers.take(codes)
+
+
+def first_rows(codes: Array, n_classes: int) -> Array:
+    """The first row of each class, or the number of rows for a class that has none."""
+    first = np.full(n_classes, len(codes))
+    np.minimum.at(first, codes, np.arange(len(codes)))
+    return first
+
+
+def rows_by_class(codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:
+    """The rows of positive weight in order of class, and where each class's run starts."""
+    # NumPy sorts 16-bit keys by radix.
+    order = np.argsort(codes.astype(np.int16) if n_classes < 1 << 15 else codes, kind="stable")
+    if weights is not None:
+        order = order[weights[order] > 0]
+    return order, np.searchsorted(codes[order], np.arange(n_classes + 1))
+
+
+def _sorted_blocks(edges: Array, size: int) -> Iterator[tuple[slice, slice]]:
+    """Runs of sorted rows, each with the run of classes that it spans."""
+    start = 0
+    while start < edges[-1]:
+        low = int(edges.searchsorted(start, side="right")) - 1
+        stop = min(start + size, int(edges[min(low + _BLOCK_CLASSES, len(edges) - 1)]))
+        yield slice(start, stop), slice(low, int(edges.searchsorted(stop)))
+        start = stop
+
+
+def accumulate(tally: Tally) -> Sums:
+    """Sum by class. The standard has no scatter-add, so rows are sorted and summed by product."""
+    X, codes, weights, pivots, _ = tally
+    n_classes, d = pivots.shape
+    order, edges = rows_by_class(codes, weights, n_classes)
+    like = X.values if on_device(X.values) else pivots
+    xp, pivots = namespace(like), beside(pivots, like)
+    first, second = xp.zeros_like(pivots), xp.zeros_like(pivots)
+    products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
+    size = max(block_cells(like) // d, 2048 if tally.n_matrices else 16)
+    for run, span in _sorted_blocks(edges, size):
+        rows = order[run]
+        classes = beside(codes[rows].astype(np.int64), like)
+        offsets = as_float64(X.block(rows)) - xp.take(pivots, classes, axis=0)
+        members = classes == beside(np.arange(span.start, span.stop)[:, None], like)
+        members = shares = xp.astype(members, xp.float64)
+        if weights is not None:
+            roots = beside(np.sqrt(weights[rows]), like)
+            offsets, shares = offsets * roots[:, None], members * roots
+        first[span, :] += shares @ offsets
+        if tally.scatter == "per-class":
+            cuts = np.clip(edges[span.start : span.stop + 1] - run.start, 0, len(rows)).tolist()
+            for k, (start, stop) in enumerate(pairwise(cuts), span.start):
+                if start < stop:
+                    products[k, :, :] += (own := offsets[start:stop, :]).mT @ own
+        elif tally.scatter == "pooled":
+            products[0, :, :] += offsets.mT @ offsets
+        second[span, :] += members @ (offsets * offsets)
+    counts = edges[1:] - edges[:-1]
+    totals = counts * 1.0 if weights is None else np.bincount(codes, weights, n_classes)
+    return Sums(counts, totals, to_host(first), to_host(second), to_host(products))
+
+
+def resident(form: Form, like: AnyArray) -> tuple[Form, AnyArray, AnyArray]:
+    """The form, its center and its sensitivity, on the device that holds `like`."""
+    if isinstance(like, np.ndarray):
+        return form, form.center, form.sensitivity
+    key = (type(like), str(like.device))
+    if key not in form.layouts:
+        form.layouts[key] = tuple(moved(p, like) for p in (form, form.center, form.sensitivity))
+    return form.layouts[key]  # type: ignore[no-any-return]
+
+
+def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
+    """Enough rows for efficient products, and few enough to bound the temporaries."""
+    d, n_classes = len(form.center), len(form.bias)
+    return max(block_cells(values) // (d + n_classes), min(512, (1 << 21) // d), 1)
+
+
+def score(form: Form, block: Any, with_scores: bool) -> tuple[AnyArray, AnyArray]:
+    """Each row's best class, or DOUBTFUL, and the n × K scores."""
+    rows = as_float64(block)
+    local, center, sensitivity = resident(form, rows)
+    with np.errstate(all="ignore"):
+        scores = local.evaluate(rows)
+        return leaders(form, scores, squared_norms((rows - center) * sensitivity)), scores
+
+
+def leaders(form: Form, scores: AnyArray, size: AnyArray) -> AnyArray:
+    """The best class of each row whose winner is beyond doubt, else DOUBTFUL."""
+    xp = namespace(scores)
+    best = xp.argmax(scores, axis=1)
+    top = xp.take_along_axis(scores, best[:, None], axis=1)
+    bound = rounding_bound(size[:, None], top, *bound_terms(form, np.float64))
+    behind = scores < top - bound
+    n, n_classes = scores.shape
+    if n_classes > 1 and int(xp.count_nonzero(behind)) == n * (n_classes - 1):
+        return best
+    certain = (xp.count_nonzero(behind, axis=1) == n_classes - 1) & xp.isfinite(bound[:, 0])
+    return xp.where(certain, best, xp.full_like(best, DOUBTFUL))

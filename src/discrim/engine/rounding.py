@@ -1,0 +1,60 @@
+"""When a winner found in floating point is certain, and how the rest are settled.
+
+A pass scores rows in whatever precision and order is fastest, and marks a row as doubtful if a
+rival lies within the rounding bound of its top score. Doubtful rows are scored again here, each
+on its own, so that a label never depends on dtype, engine, chunking or threads.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from discrim.engine.forms import Form, Quadratic
+from discrim.inputs.arrays import Array
+from discrim.inputs.matrix import EPSILON_32, EPSILON_64
+
+#: A pass gives this in place of a class for a doubtful row, or one that is not finite.
+DOUBTFUL = -1
+#: Scores that differ by less than this share of their terms are an exact tie.
+_TIE = 2 * EPSILON_64
+
+
+def bound_terms(form: Form, precision: type) -> tuple[float, float, bool]:
+    """The `slope`, `ceiling` and `curved` of `rounding_bound` for a form."""
+    # In float64 the bound also covers the rounding of `settled_scores`, and its ties.
+    epsilon = EPSILON_32 if precision is np.float32 else 4 * EPSILON_64
+    curved = isinstance(form, Quadratic)
+    # The constant covers float32 underflow.
+    ceiling = 1e-12 + (abs(float(form.bias.max())) if curved else 0)
+    return 2 * (len(form.center) + 4) * epsilon, ceiling, curved
+
+
+def rounding_bound(size: Any, top: Any, slope: float, ceiling: float, curved: bool) -> Any:
+    """The most by which rounding can have moved the top score and a true rival apart.
+
+    `size` is ‖(x − center) ∘ sensitivity‖². A dot product of d terms errs by at most d·u times
+    the sum of their magnitudes (u is half of epsilon), which √size bounds. A quadratic form
+    multiplies that error by the whitened distance, at most √(2·depth) for a class that can win.
+    The bound is NaN or infinite for a row that is not finite, so no comparison with it holds.
+
+    This runs on arrays in the portable engine, and on vectors in the fused one.
+    """
+    reach, depth = size**0.5, abs(top) + ceiling
+    if curved:
+        reach = reach * ((depth * 2.0) ** 0.5 + reach * slope)
+    return (reach + depth) * slope
+
+
+def settled_scores(form: Form, rows: Array) -> Array:
+    """Float64 scores in an order of summation that no other row affects.
+
+    Scores that tie but for the last bits are made equal, so the first of them wins.
+    """
+    alone = np.ascontiguousarray(rows)[:, None, :]
+    with np.errstate(over="ignore", invalid="ignore"):
+        scores = form.evaluate(alone)[:, 0]
+        slack = _TIE * form.magnitudes(alone, scores[:, None])[:, 0]
+        each, best = np.arange(len(rows)), scores.argmax(axis=1)
+        top = scores[each, best, None]
+        tied = (top - scores <= slack + slack[each, best, None]) & np.isfinite(scores)
+    return np.asarray(np.where(tied, top, scores))
