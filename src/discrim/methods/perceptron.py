@@ -1,0 +1,103 @@
+"""The perceptron: error-driven updates, as a linear machine for any number of classes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from discrim.engine.encoding import encode
+from discrim.engine.forms import Linear
+from discrim.inputs.arrays import Array, is_sparse, on_device, to_host
+from discrim.inputs.matrix import Matrix
+from discrim.methods.task import Task
+from discrim.model.columns import judge_columns
+from discrim.model.model import Model
+from discrim.model.settings import Settings
+from discrim.moments import Moments
+
+MAX_EPOCHS = 1000
+#: Without `max_epochs`, training also ends after this many rows, and five epochs, with no progress.
+_PATIENCE_ROWS = 1_000_000
+_START_SCALE = 0.01
+
+
+def perceptron(task: Task, start: Linear | None = None) -> Model:
+    """Where d·f(x) ≤ 0, add rate·d·x to the weights and rate·d·bias_rate to the bias.
+
+    With more than two classes, a mistake adds to the true class and takes from the best rival.
+    By default the features are standardized and the rows shuffled. With `standardize=False` they
+    are taken as they come. If no epoch is free of mistakes, the weights are averaged over time.
+    Training goes on from the rule `start`, if one is given.
+    """
+    from discrim.engine.fused.epochs import Learner
+
+    settings, rows, moments = task.settings, task.require_rows(), task.moments
+    notes: list[str] = []
+    center, scales = (
+        _standardizer(moments, notes) if settings.standardize is not False else _unscaled(moments)
+    )
+    rng, (n_classes, d) = np.random.default_rng(settings.seed or 0), moments.means.shape
+    # Both scores of two classes move, so each takes half the step that f = g_1 − g_0 does.
+    rate = (settings.rate or 1.0) / (2 if n_classes == 2 else 1)
+    weights = _START_SCALE * rng.standard_normal((n_classes, d + 1))
+    if start is not None:
+        unscaled = start.weights.T / np.where(scales > 0, scales, np.inf)
+        weights = np.column_stack([unscaled, start.evaluate(center)])
+    found, codes, _ = encode(rows.y, rows.X)
+    if len(found) < n_classes:
+        codes = np.searchsorted(moments.classes, found).astype(np.int32)[codes]
+    rates = rate, 1.0 if settings.bias_rate is None else settings.bias_rate
+    learner = Learner(_in_memory(rows.X), codes, weights, center, scales, rates)
+    errors = _train(learner, len(rows), settings, rng)
+    matrix, biases = learner.weights(averaged=errors[-1] > 0)
+    if errors[-1]:
+        notes.append(
+            f"The perceptron did not converge: it made {errors[-1]:,} mistakes in epoch "
+            f"{len(errors):,}, so the classes may not be linearly separable. Its weights were "
+            "averaged over training. Raise max_epochs, or use lda."
+        )
+    rule = Linear(center, np.ascontiguousarray((matrix * scales).T), biases)
+    return task.model(rule, notes, epoch_errors=np.array(errors))
+
+
+def _unscaled(moments: Moments) -> tuple[Array, Array]:
+    return np.zeros_like(moments.grand_mean), np.ones_like(moments.grand_mean)
+
+
+def _standardizer(moments: Moments, notes: list[str]) -> tuple[Array, Array]:
+    """The mean and the inverse deviation of each column. A constant column is scaled to zero."""
+    used = judge_columns(moments, True, notes).used
+    scatter = (moments.squares + moments.between() ** 2).sum(axis=0)
+    scales = np.zeros(len(scatter))
+    scales[used] = np.sqrt(moments.weights.sum() / scatter[used])
+    return moments.grand_mean, scales
+
+
+def _in_memory(X: Matrix) -> Any:
+    """The rows, in a form that can be visited in any order."""
+    if is_sparse(X.values):
+        return X.values.astype(np.float64) if X.values.dtype.kind == "b" else X.values
+    return to_host(X.values) if on_device(X.values) else X.block(slice(None))
+
+
+def _train(learner: Any, n: int, settings: Settings, rng: np.random.Generator) -> list[int]:
+    errors: list[int] = []
+    patience = max(5, _PATIENCE_ROWS // n) if settings.max_epochs is None else math.inf
+    fewest, since = math.inf, 0
+    while len(errors) < (settings.max_epochs or MAX_EPOCHS) and since < patience:
+        order = (0, 1) if settings.standardize is False else _shuffle(n, rng)
+        errors.append(learner.epoch(*order))
+        if not errors[-1]:
+            break
+        # Few mistakes are themselves a sign that the classes can be separated.
+        progress = errors[-1] < 0.98 * fewest or errors[-1] < 0.002 * n
+        fewest, since = (min(fewest, errors[-1]), 0) if progress else (fewest, since + 1)
+    return errors
+
+
+def _shuffle(n: int, rng: np.random.Generator) -> tuple[int, int]:
+    """A first row and a stride that visit every row once, far apart, with no list of rows."""
+    stride = max(1, int(n * (0.2 + 0.6 * rng.random())))
+    while math.gcd(stride, n) != 1:
+        stride += 1
+    return int(n * rng.random()), stride % n

@@ -1,0 +1,1 @@
+"""From moments to Gaussians, from Gaussians to a rule, and from a rule to decisions."""

@@ -1,0 +1,164 @@
+"""Decisions: a status for every row, with top classes, missing features and rejection."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from discrim.engine.scoring import map_scores
+from discrim.inputs.arrays import Array, is_sparse, on_device
+from discrim.inputs.errors import DataError, warn
+from discrim.inputs.matrix import Matrix, spans
+from discrim.model.posterior import softmax
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from discrim.model.model import Model
+
+STATUSES = np.array(["ok", "rejected", "partial", "missing"])
+OK, REJECTED, PARTIAL, MISSING = range(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """What `Model.classify` found for each row. With `top` above 1, classes fill n × top arrays."""
+
+    classes: Array
+    #: The position of each label in `classes`, or −1 for a row with the status "missing".
+    index: Array
+    #: The posterior of each label. NaN if the rule has no probabilities.
+    probability: Array
+    #: The greatest typicality over the classes. NaN if the model needs calibration.
+    typicality: Array
+    #: The distance to the nearest class. NaN for a linear machine.
+    distance: Array
+    #: The position of each status in ("ok", "rejected", "partial", "missing").
+    status_code: Array
+
+    @property
+    def label(self) -> Array:
+        """The chosen class, also of a rejected row. None for a row with the status "missing"."""
+        if (self.index >= 0).all():
+            return self.classes[self.index]
+        return np.append(self.classes.astype(object), np.array([None]))[self.index]
+
+    @property
+    def status(self) -> Array:
+        """ "ok", "rejected", "partial" (decided from the features present) or "missing"."""
+        return STATUSES[self.status_code]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A Polars frame: predicted, probability, typicality and status, then any runners-up."""
+        import polars as pl
+
+        def chosen(values: Array, index: Array) -> pl.Series:
+            series = pl.Series(values.tolist() if values.dtype.kind == "O" else values)
+            return series.gather(pl.Series(index).replace(-1, None))
+
+        index, probability = (np.atleast_2d(part.T) for part in (self.index, self.probability))
+        columns = {
+            "predicted": chosen(self.classes, index[0]),
+            "probability": pl.Series(probability[0], nan_to_null=True),
+            "typicality": pl.Series(self.typicality, nan_to_null=True),
+            "status": chosen(STATUSES, self.status_code),
+        }
+        for place in range(1, len(index)):
+            columns[f"predicted_{place + 1}"] = chosen(self.classes, index[place])
+            columns[f"probability_{place + 1}"] = pl.Series(probability[place], nan_to_null=True)
+        return pl.DataFrame(columns)
+
+
+def classify(
+    model: "Model", X: Matrix, reject: float | None, top: int, max_distance: float | None
+) -> Decisions:
+    """See `Model.classify`."""
+    _check(model, reject, top, max_distance)
+    (n, d), top = X.shape, min(top, len(model.classes))
+    index, probability = np.full((n, top), -1), np.full((n, top), np.nan)
+    typicality, distance, status = (
+        np.full(n, np.nan),
+        np.full(n, np.nan),
+        np.full(n, MISSING, np.int8),
+    )
+    width = len(model.classes) + (0 if is_sparse(X.values) else d)
+    for block in spans(n, max(256, (1 << 21) // width)):
+        for rows, part, values in _by_pattern(model, X.part(block)):
+            index[block][rows], probability[block][rows] = _ranked(part, values, top)
+            status[block][rows] = OK if part is model else PARTIAL
+            if part.has_distances:
+                squares = part.squared_distances(values)
+                distance[block][rows] = np.sqrt(np.asfortranarray(squares).min(axis=1))
+                if part.tails is not None:
+                    typicality[block][rows] = part.tails.greatest(squares)
+    if reject is not None:
+        status[typicality < reject] = REJECTED
+    if max_distance is not None:
+        status[distance > max_distance] = REJECTED
+    if top == 1:
+        index, probability = index[:, 0], probability[:, 0]
+    return Decisions(model.classes, index, probability, typicality, distance, status)
+
+
+def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise DataError(f"top must be a whole number from 1, not {top!r}.")
+    if max_distance is not None:
+        model.require_distances()
+        if not max_distance > 0:
+            raise DataError(f"max_distance must be positive, not {max_distance!r}.")
+    if reject is None:
+        return
+    if not 0 < reject < 1:
+        raise DataError(f"reject must be a level between 0 and 1, such as 0.01, not {reject!r}.")
+    if (least := model.require_tails().least) >= reject:
+        warn([
+            f"No row can be rejected at the level {reject:g}: this model's typicality comes from "
+            f"{round(1 / least) - 1:,} held-out rows, so it is never below {least:.3g}. Use a "
+            "higher level, more rows, or unshrunk lda or qda, which have an exact formula."
+        ])  # fmt: skip
+
+
+def _by_pattern(model: "Model", X: Matrix) -> Iterator[tuple[slice | Array, "Model", Matrix]]:
+    """Rows that lack the same features, each with the model that can decide them."""
+    if is_sparse(X.values) and np.isfinite(X.values.data).all():
+        yield slice(None), model, X
+        return
+    values = X.dense() if on_device(X.values) or is_sparse(X.values) else X.block(slice(None))
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        yield slice(None), model, replace(X, values=values)
+        return
+    X.check(values.astype(np.float64), range(len(values)), missing_ok=True)
+    absent = np.isnan(values)
+    filled = np.where(absent, model.rule.center, values)
+    if model.gaussians is not None:
+        absent &= np.isin(np.arange(X.shape[1]), model.gaussians.used)
+    complete = ~absent.any(axis=1)
+    yield np.flatnonzero(complete), model, Matrix(filled[complete])
+    if model.gaussians is None:
+        return
+    partial = np.flatnonzero(~complete & (absent.sum(axis=1) < len(model.gaussians.used)))
+    patterns, numbers = np.unique(np.packbits(absent[partial], axis=1), axis=0, return_inverse=True)
+    order = partial[np.argsort(numbers, kind="stable")]
+    for rows in np.split(order, np.cumsum(np.bincount(numbers)))[: len(patterns)]:
+        yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
+
+
+def _ranked(model: "Model", X: Matrix, top: int) -> tuple[Array, Array | float]:
+    """The first `top` classes of each row, and their posteriors."""
+    scores = map_scores(model.rule, X, lambda scores: scores)
+    merits = scores.copy() if model.costs is None else model.merits(X)
+    each, index = np.arange(len(scores)), np.empty((len(scores), top), np.intp)
+    if top > 1:
+        # A class that is ruled out still ranks above one that is already taken.
+        np.maximum(merits, np.finfo(np.float64).min, out=merits)
+    for place in range(top):
+        index[:, place] = merits.argmax(axis=1)
+        merits[each, index[:, place]] = -np.inf
+    if model.gaussians is None:
+        return index, np.nan
+    return index, softmax(scores)[each[:, None], index]
