@@ -1,0 +1,1 @@
+"""`fit`, and the folds and tuning behind `auto`."""
