@@ -1,0 +1,120 @@
+"""What a command says. Findings go to standard output, and all else to standard error."""
+
+import json
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import typer
+
+
+def _plain(text: object) -> str:
+    from discrim.inputs.errors import printable
+
+    return "\n".join(map(printable, str(text).split("\n")))
+
+
+def tell(text: object) -> None:
+    """Print a message on standard error."""
+    print(_plain(text), file=sys.stderr)
+
+
+def print_text(text: object) -> None:
+    """Print findings on standard output, with control characters spelled out."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(_plain(text).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def print_json(findings: Any) -> None:
+    """Print findings as strict JSON: arrays become lists, and NaN and infinity become null."""
+    print(json.dumps(_jsonable(findings), indent=2))
+
+
+def _jsonable(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def refusal(message: str) -> Exception:
+    """A DataError to raise. Its module loads NumPy, so commands do not import it at the top."""
+    from discrim.inputs.errors import DataError
+
+    return DataError(message)
+
+
+def check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse an output that is one of the inputs, under whatever name, or that has no folder."""
+    if output is None:
+        return
+    if not output.resolve().parent.is_dir():
+        raise refusal(f"Cannot write {output}: its folder does not exist.")
+    for path in filter(None, inputs):
+        if output.exists() and path.exists() and output.samefile(path):
+            raise refusal(f"Writing {output} would overwrite the input {path}. Name another file.")
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float, float | None], None]]:
+    """A function of (done, total) that draws a bar, on a terminal and while work remains."""
+    bar: Any = None
+
+    def advance(done: float, total: float | None) -> None:
+        nonlocal bar
+        if bar is None and done != total and sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            bar.add_task(description)
+            bar.start()
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=done, total=total)
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.stop()
+
+
+def guarded(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, with each warning as one line, and bad input as one message and status 1."""
+
+    @wraps(command)
+    def call(*arguments: Any, **options: Any) -> None:
+        from discrim.inputs.errors import DataError, DataWarning
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", DataWarning)
+                warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+                command(*arguments, **options)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has all that it wants. Python would fail again in its last flush.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+        except (DataError, OSError, ImportError, MemoryError) as error:
+            tell(f"error: {_worded(error)}")
+            raise typer.Exit(1) from None
+
+    return call
+
+
+def _worded(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    return str(error) or "There is not enough memory."

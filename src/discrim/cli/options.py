@@ -1,0 +1,165 @@
+"""Options that several commands share.
+
+A command takes a whole set by annotating one parameter with its class:
+
+    def report(data: Data, columns: Columns, method: Method, layout: Layout, as_json: Json = False):
+        table = discrim.read_table(data, **columns.keywords(), **layout.keywords())
+        discrim.fit(table.X, table.y, **method.keywords(table.y))
+"""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from discrim.cli import values
+
+Data = Annotated[
+    list[Path],
+    Argument(
+        metavar="DATA...",
+        show_default=False,
+        help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet or .npy; - for standard input.",
+    ),
+]
+ModelFile = Annotated[
+    Path, Argument(metavar="MODEL", show_default=False, help="A model file, as fit writes it.")
+]
+Json = Annotated[bool, Option("--json", help="Print the findings as JSON.")]
+Priors = Annotated[
+    str | None,
+    Option(
+        metavar="PRIORS",
+        help="'equal', numbers in the order of the sorted classes (0.2,0.8), or a=0.2,b=0.8.",
+    ),
+]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers, one task a file."),
+]
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+@dataclass(frozen=True)
+class _Set:
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, named as the Python interface names them."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Layout(_Set):
+    """How a table is written down, where the file does not settle that."""
+
+    sheet: Annotated[str | None, _option("NAME", "The workbook's sheet: a name or a number.")] = (
+        None
+    )
+    encoding: Annotated[str | None, _option("NAME", "The text encoding, such as cp1250.")] = None
+    separator: Annotated[str | None, _option("CHAR", "A character, 'tab' or 'space'.")] = None
+    decimal: Annotated[str | None, _option("CHAR", "The decimal mark: . or ,")] = None
+    header: Annotated[int | None, _option("ROW", "The row of column names, or 0 for none.")] = None
+    skip: Annotated[
+        str | None, _option("ROWS", "Rows to pass over, such as units and totals: 2,153 or 2-4.")
+    ] = None
+    labels: Annotated[
+        Path | None, _option("FILE", "The labels of a .npy array: a .npy file, or one a line.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Columns(_Set):
+    """Which columns of a table play which part. A column goes by name, or by number from 1."""
+
+    label: Annotated[str | None, _option("COLUMN", "The classes.", "--label", "-l")] = None
+    features: Annotated[
+        list[str] | None,
+        _option("COLUMNS", "The features, as a,b,c. Default: numeric columns, less identifiers."),
+    ] = None
+    exclude: Annotated[list[str] | None, _option("COLUMNS", "Columns to leave out.")] = None
+    weights: Annotated[str | None, _option("COLUMN", "How many times each row counts.")] = None
+    groups: Annotated[
+        str | None, _option("COLUMN", "Marks repeated measures, which folds keep together.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Method:
+    """The method and its options. One that does not apply to the method is an error."""
+
+    method: Annotated[
+        str | None,
+        _option(
+            "METHOD",
+            "auto (the default), minimum-distance, isotropic, diagonal, shrunken-centroids, "
+            "naive-bayes, lda, qda, rda, least-squares, exact or perceptron.",
+            "--method",
+            "-m",
+        ),
+    ] = None
+    priors: Priors = None
+    metric: Annotated[
+        str | None,
+        _option("NAME", "minimum-distance: euclidean, mahalanobis, manhattan, chebyshev, cosine."),
+    ] = None
+    shrinkage: Annotated[
+        str | None, _option("0..1|auto", "lda, qda, rda: shrink toward the diagonal.")
+    ] = None
+    pooling: Annotated[float | None, _option("0..1", "rda: 0 is qda and 1 is lda.")] = None
+    rank: Annotated[int | None, _option("N", "lda: decide on the first N canonical axes.")] = None
+    threshold: Annotated[
+        float | None, _option("NUMBER", "shrunken-centroids: how far to shrink the means.")
+    ] = None
+    ridge: Annotated[float | None, _option("NUMBER", "least-squares: the penalty.")] = None
+    rate: Annotated[float | None, _option("NUMBER", "perceptron: the weights' step.")] = None
+    bias_rate: Annotated[float | None, _option("NUMBER", "perceptron: the bias's step.")] = None
+    max_epochs: Annotated[int | None, _option("N", "perceptron: the most passes.")] = None
+    standardize: Annotated[
+        bool | None, _option("", "perceptron: train on standardized features (the default).")
+    ] = None
+    unbiased: Annotated[
+        bool | None,
+        _option("", "Divide by n - K (the default), or by n.", "--unbiased/--biased"),
+    ] = None
+    seed: Annotated[int | None, _option("N", "auto, rda, perceptron: the random seed.")] = None
+
+    def keywords(self, labels: Iterable[Any] = ()) -> dict[str, Any]:
+        """The options that were given, `method` among them, as keywords for `discrim.fit`.
+
+        The class names in `--priors` take the type of `labels`, of which one is enough.
+        """
+        given = asdict(self) | {
+            "priors": values.priors(self.priors, labels),
+            "shrinkage": values.number_or_word(self.shrinkage),
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def flattened(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it, with the fields of each option set as parameters."""
+    own = inspect.signature(command, eval_str=True).parameters
+    sets: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
+    parameters = [p for name, p in own.items() if name not in sets]
+    for kind in sets.values():
+        parameters += inspect.signature(kind).parameters.values()
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        gathered = {
+            name: kind(**{field.name: given.pop(field.name) for field in fields(kind)})
+            for name, kind in sets.items()
+        }
+        command(**given, **gathered)
+
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
+    vars(call)["__signature__"] = signature
+    call.__annotations__ = {p.name: p.annotation for p in parameters}
+    return call
