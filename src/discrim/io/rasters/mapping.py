@@ -1,0 +1,203 @@
+"""`classify_raster`: from a scene to a map, file to file."""
+
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from rasterio.windows import Window
+
+from discrim.engine.scoring import best_classes
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import DataError, warn
+from discrim.inputs.matrix import spans
+from discrim.io.atomic import PathLike
+from discrim.io.rasters.bands import paired_bands, positions
+from discrim.io.rasters.legend import Legend
+from discrim.io.rasters.outputs import check_outputs, creating, staged
+from discrim.io.rasters.scene import Progress, Scene, SceneLike, open_scene
+from discrim.io.rasters.summary import Census, ClassMap
+from discrim.model.decisions import REJECTED
+from discrim.model.model import Model, as_model
+
+#: A window of each output, by its role: "map", or the name of a measure.
+_Planes: TypeAlias = dict[str, Array]
+
+_MEASURES = ("probability", "typicality", "distance")
+#: `Decisions` take some 40 bytes a pixel, so a window is decided in parts.
+_DECIDED_AT_ONCE = 1 << 19
+
+
+def classify_raster(
+    model: Any,
+    scene: SceneLike,
+    out: PathLike,
+    *,
+    reject: float | None = None,
+    max_distance: float | None = None,
+    probability: PathLike | None = None,
+    typicality: PathLike | None = None,
+    distance: PathLike | None = None,
+    preview: PathLike | None = None,
+    bands: Sequence[str | int] | None = None,
+    nodata: float | None = None,
+    progress: Progress | None = None,
+) -> ClassMap:
+    """Classify every pixel of a scene, and write the map as a GeoTIFF on the scene's grid.
+
+    Args:
+        model: A Model or a fitted estimator. Its features are matched to the bands by name.
+        scene: Anything that rasterio opens, or a list with a file for each band.
+        out: The map. The names of its classes go beside it, in `out` + ".aux.xml".
+        reject: Reject pixels whose typicality is below this level, such as 0.01.
+        max_distance: Reject pixels that are farther than this from every class.
+        probability: A GeoTIFF for the posterior of each pixel's class.
+        typicality: A GeoTIFF for each pixel's greatest typicality.
+        distance: A GeoTIFF for each pixel's distance to the nearest class.
+        preview: A PNG for a picture of the map, with a legend.
+        bands: The band for each of the model's features, by name or by number from 1.
+        nodata: A value that marks missing pixels, beside what the files declare.
+        progress: Is called with the number of windows done, and of all windows.
+
+    A pixel that lacks any of the model's bands is nodata in every output. The result holds the
+    code and the area of each class.
+    """
+    model = as_model(model)
+    given = (out, probability, typicality, distance, preview)
+    roles = zip(("map", *_MEASURES, "preview"), given, strict=True)
+    paths = {role: Path(path) for role, path in roles if path is not None}
+    judge = _Judge.of(model, reject, max_distance, [role for role in paths if role in _MEASURES])
+    with open_scene(scene, nodata) as whole:
+        check_outputs(paths, whole.files)
+        opened, notes = _for_model(whole, model, bands)
+        if judge.legend.is_signed:
+            notes.append(
+                "A GeoTIFF has no colors or names for negative values, so this map has its labels "
+                "as values but no color table. For one, label the classes from 0 up, or by name."
+            )
+        warn(notes)
+        with staged(paths, judge.legend) as drafts:
+            census = _write(opened, judge, drafts, paths, progress)
+            found = census.result(paths["map"], opened.names, notes)
+            if "preview" in drafts:
+                from discrim.io.rasters.preview import draw_preview
+
+                draw_preview(drafts["map"], drafts["preview"], judge.legend, found)
+    return found
+
+
+def _for_model(
+    scene: Scene, model: Model, bands: Sequence[str | int] | None
+) -> tuple[Scene, list[str]]:
+    """The scene's bands in the order of the model's features, and notes on how they were paired."""
+    if bands is None:
+        order, notes = paired_bands(
+            model.features, model.n_features, scene.names, len(scene.datasets)
+        )
+        return scene.select(order), notes
+    if len(order := positions(bands, scene.names)) != model.n_features:
+        raise DataError(
+            f"The model has {model.n_features:,} features, so it needs that many bands, "
+            f"not {len(order):,}."
+        )
+    return scene.select(order), []
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    """Turns pixels into the values of each output."""
+
+    model: Model
+    legend: Legend
+    reject: float | None
+    max_distance: float | None
+    measures: list[str]
+
+    @classmethod
+    def of(
+        cls, model: Model, reject: float | None, max_distance: float | None, measures: list[str]
+    ) -> "_Judge":
+        """Refuses what the model cannot give, before anything is read or written."""
+        if "probability" in measures:
+            model.require_gaussians("probabilities")
+        if "typicality" in measures:
+            model.require_tails()
+        if "distance" in measures:
+            model.require_distances()
+        legend = Legend.of(model.classes, rejecting=(reject, max_distance) != (None, None))
+        if legend.rejected is not None:
+            model.classify(model.means[:1], reject, max_distance=max_distance)
+        if reject is not None and model.require_tails().least >= reject:
+            reject = None  # It can reject nothing. That has now been said once, not by each window.
+        return cls(model, legend, reject, max_distance, measures)
+
+    def __call__(self, values: Array, valid: Array) -> _Planes:
+        """Each output's values for the bands × pixels `values`."""
+        if valid.all():
+            return self._decide(values.T)
+        planes = {}
+        for role, decided in self._decide(np.array([band[valid] for band in values]).T).items():
+            fill = self.legend.nodata if role == "map" else np.nan
+            planes[role] = np.full(len(valid), fill, decided.dtype)
+            planes[role][valid] = decided
+        return planes
+
+    def _decide(self, X: Array) -> _Planes:
+        rule, codes = self.model.decision_rule, self.legend.codes
+        if rule is not None and self.legend.rejected is None and not self.measures:
+            return {"map": best_classes(rule, self.model.rows(X), codes)}
+        planes = {role: np.empty(len(X), np.float32) for role in self.measures}
+        labels = np.empty(len(X), codes.dtype)
+        for rows in spans(len(X), _DECIDED_AT_ONCE):
+            decisions = self.model.classify(X[rows], self.reject, max_distance=self.max_distance)
+            labels[rows] = codes[decisions.index]
+            if self.legend.rejected is not None:
+                labels[rows][decisions.status_code == REJECTED] = self.legend.rejected
+            for role in self.measures:
+                planes[role][rows] = getattr(decisions, role)
+        return planes | {"map": labels}
+
+
+def _write(
+    scene: Scene,
+    judge: _Judge,
+    drafts: dict[str, Path],
+    paths: dict[str, Path],
+    progress: Progress | None,
+) -> Census:
+    """Write the rasters at their draft paths, and count the map's pixels."""
+    census, windows = Census(judge.legend, scene.grid), scene.windows()
+    with ExitStack() as stack:
+        rasters = {
+            role: stack.enter_context(
+                creating(drafts[role], paths[role], role, scene, judge.legend)
+            )
+            for role in ("map", *judge.measures)
+        }
+        judged = stack.enter_context(closing(_overlapped(scene, windows, judge)))
+        for done, (window, planes) in enumerate(zip(windows, judged, strict=True), 1):
+            shape = (window.height, window.width)
+            for role, plane in planes.items():
+                rasters[role].write(plane.reshape(1, *shape), window=window)
+            census.add(window, planes["map"].reshape(shape))
+            if progress:
+                progress(done, len(windows))
+    return census
+
+
+def _overlapped(
+    scene: Scene, windows: list[Window], judge: Callable[[Array, Array], _Planes]
+) -> Generator[_Planes, None, None]:
+    """Each window's outputs, judged in another thread while this one reads and writes.
+
+    GDAL stays on one thread, and two windows at most are in memory.
+    """
+    with ThreadPoolExecutor(1) as worker:
+        pending = worker.submit(judge, *scene.read(windows[0]))
+        for window in windows[1:]:
+            ready, pending = pending, worker.submit(judge, *scene.read(window))
+            yield ready.result()
+        yield pending.result()
