@@ -1,0 +1,98 @@
+"""The gap between two quadratic scores: its normal form, and the kind of surface where it is zero.
+
+The kind is judged in coordinates where one class is white and the other is diagonal. Those do not
+change under rotation, shift or a change of units, so neither does the judgment.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from discrim.engine.forms import Quadratic
+from discrim.inputs.arrays import Array
+from discrim.inputs.matrix import EPSILON_64
+from discrim.model.gaussians import Gaussians
+
+Kind: TypeAlias = Literal[
+    "hyperplane", "parallel-hyperplanes", "intersecting-hyperplanes", "sphere", "ellipsoid",
+    "paraboloid", "hyperboloid", "cone", "cylinder", "degenerate", "empty", "everywhere",
+]  # fmt: skip
+
+#: A term is zero if it is below this share of the terms that it was computed from.
+TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Quadric:
+    """f(x) = Σ curvatures t² + Σ slopes t + constant, in the coordinates t = (x − origin) frame.
+
+    Terms within rounding of zero are exactly zero.
+    """
+
+    origin: Array  # (d,)
+    frame: Array  # (d, r)
+    curvatures: Array  # (r,)
+    slopes: Array  # (r,)
+    constant: float
+    #: The point at which the curved terms are stationary, and the value of f there.
+    center: Array  # (d,)
+    level: float
+
+    @classmethod
+    def between(cls, rule: Quadratic, a: int, b: int) -> "Quadric":
+        """g_a − g_b, expanded about the mean of the class for which that cancels least."""
+        classes = Gaussians(rule.means, rule.used, rule.factors, np.ones(len(rule.means)))
+        apart = (rule.means[a] - rule.means[b])[None]
+        lengths = [np.linalg.norm(classes.whiten(apart, k)) for k in (a, b)]
+        own, other, sign = (a, b, 1) if lengths[1] <= lengths[0] else (b, a, -1)
+        root = classes.color(np.eye(len(rule.used)), own)
+        turn, ratios, back = np.linalg.svd(classes.whiten(root, other))
+        # In t, the gap is bias − ½‖t‖² + ½‖ratios ∘ t + offset‖².
+        offset = back @ classes.whiten(sign * apart, other)[0]
+        bias = float(rule.bias[own] - rule.bias[other])
+        size = float(np.linalg.norm(offset))
+        blur = 2 * EPSILON_64 * np.linalg.norm(rule.means[own] * rule.sensitivity * (apart != 0))
+        flat = abs(ratios - 1) <= TOLERANCE
+        curvatures = np.where(flat, 0, (ratios**2 - 1) / 2)
+        slopes = ratios * offset
+        if np.linalg.norm(slopes[flat]) <= TOLERANCE * size + blur:
+            slopes[flat] = 0
+        middle = np.divide(-slopes, 2 * curvatures, out=np.zeros_like(slopes), where=~flat)
+        # Completing the squares in closed form keeps the large terms from cancelling.
+        parts = np.where(flat, offset**2 / 2, middle * offset / (2 * ratios))
+        doubt = TOLERANCE * (1 + abs(parts).sum()) + blur * np.linalg.norm(middle)
+        level = bias + parts.sum()
+        return cls(
+            rule.means[own], classes.weights_of(turn.T, own).T, sign * curvatures, sign * slopes,
+            sign * (bias + size**2 / 2), rule.means[own] + middle @ turn.T @ root,
+            0.0 if abs(level) <= doubt else sign * float(level),
+        )  # fmt: skip
+
+    @cached_property
+    def curved(self) -> Array:
+        """Which coordinates have a square term."""
+        return np.asarray(self.curvatures != 0)
+
+    @property
+    def central(self) -> bool:
+        """Whether f is symmetric about `center`."""
+        return not self.slopes[~self.curved].any()
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The kind, but for spheres: those are "ellipsoid" here, as units decide between them."""
+        rank, d = int(self.curved.sum()), len(self.origin)
+        signs = set(np.sign(self.curvatures[self.curved]))
+        if not self.central:
+            return "hyperplane" if rank == 0 else "paraboloid" if rank == d - 1 else "cylinder"
+        if self.level == 0:
+            if len(signs) < 2:
+                return "degenerate" if rank else "everywhere"
+            return "intersecting-hyperplanes" if rank == 2 else "cone" if rank == d else "cylinder"
+        if -np.sign(self.level) not in signs:
+            return "empty"
+        if rank == 1:
+            return "parallel-hyperplanes"
+        return "cylinder" if rank < d else "ellipsoid" if len(signs) == 1 else "hyperboloid"

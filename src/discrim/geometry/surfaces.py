@@ -1,0 +1,81 @@
+"""The borders between decision regions in a box, as triangles."""
+
+from collections.abc import Callable, Iterator
+from itertools import combinations, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from discrim.geometry.roots import bisect
+from discrim.geometry.sections import Section
+from discrim.inputs.arrays import Array
+
+#: The six tetrahedra of a cube: each is a walk along edges between opposite corners.
+_WALKS = np.array([
+    np.cumsum([[0, 0, 0], *np.eye(3, dtype=int)[list(order)]], axis=0)
+    for order in permutations(range(3))
+])  # fmt: skip
+#: The edges that each triangle cuts, where the first 1, 2 or 3 corners lie on one side.
+_CUTS = {
+    1: [[(0, 1), (0, 2), (0, 3)]],
+    2: [[(0, 2), (0, 3), (1, 3)], [(0, 2), (1, 3), (1, 2)]],
+    3: [[(0, 3), (1, 3), (2, 3)]],
+}
+
+
+class Surface(NamedTuple):
+    """A border, and the positions of the two classes that it parts."""
+
+    a: int
+    b: int
+    triangles: Array  # (n, 3, 3)
+
+
+def surfaces(section: Section, cells: int = 20) -> Iterator[Surface]:
+    """Every border once, and only where its two classes lead, by marching tetrahedra."""
+    shape = (cells + 1,) * 3
+    nodes = np.indices(shape).reshape(3, -1).T * (2 / cells) - 1
+    corners = np.indices((cells,) * 3).reshape(3, -1).T[:, None, None, :] + _WALKS
+    tetrahedra = np.ravel_multi_index(tuple(corners.reshape(-1, 4, 3).transpose(2, 0, 1)), shape)
+    merits = section.merits(nodes)
+    chosen = merits.argmax(axis=1)
+    for a, b in combinations(np.unique(chosen).tolist(), 2):
+        near = tetrahedra[((chosen == a) | (chosen == b))[tetrahedra].any(axis=1)]
+        edges = _cut_edges(near, merits[:, a] >= merits[:, b])
+        triangles = _border(section, a, b, nodes, edges)
+        if len(triangles):
+            yield Surface(a, b, triangles)
+
+
+def _cut_edges(tetrahedra: Array, ahead: Array) -> Array:
+    """For each triangle, three edges from a node that is ahead to one that is not: n × 3 × 2."""
+    counts = ahead[tetrahedra].sum(axis=1)
+    ordered = np.take_along_axis(tetrahedra, np.argsort(~ahead[tetrahedra], axis=1), axis=1)
+    cuts = [ordered[counts == count][:, edges].reshape(-1, 3, 2) for count, edges in _CUTS.items()]
+    return np.concatenate(cuts)
+
+
+def _border(section: Section, a: int, b: int, nodes: Array, edges: Array) -> Array:
+    def ahead(u: Array) -> Array:
+        merits = section.merits(u)
+        return np.asarray(merits[:, a] >= merits[:, b])
+
+    def leading(u: Array) -> Array:
+        merits = section.merits(u)
+        return np.asarray(merits[:, [a, b]].max(axis=1) >= merits.max(axis=1))
+
+    codes, places = np.unique(edges[..., 0] * len(nodes) + edges[..., 1], return_inverse=True)
+    vertices = bisect(ahead, nodes[codes // len(nodes)], nodes[codes % len(nodes)], 24)
+    return _clipped(vertices[places], leading(vertices)[places], leading)
+
+
+def _clipped(triangles: Array, kept: Array, holds: Callable[[Array], Array]) -> Array:
+    """The parts of the triangles where a condition holds, given the corners at which it does."""
+    counts = kept.sum(axis=1)
+    ordered = np.take_along_axis(triangles, np.argsort(~kept, axis=1)[:, :, None], axis=1)
+    p, q, r = ordered[counts == 1].transpose(1, 0, 2)
+    tips = [p, bisect(holds, p, q, 12), bisect(holds, p, r, 12)]
+    p, q, r = ordered[counts == 2].transpose(1, 0, 2)
+    from_p, from_q = bisect(holds, p, r, 12), bisect(holds, q, r, 12)
+    parts = [np.stack(part, axis=1) for part in (tips, [p, q, from_q], [p, from_q, from_p])]
+    return np.concatenate([triangles[counts == 3], *parts])

@@ -1,0 +1,59 @@
+"""One coordinate: densities, thresholds and regions."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from discrim.geometry.curves import thresholds
+from discrim.inputs.arrays import Array
+from discrim.plotting.scene import Scene
+
+
+def draw_line(ax: Axes, scene: Scene) -> None:
+    """Each density is weighted by its prior, so that thresholds fall where the curves cross."""
+    (low, high), means = scene.limits[0], scene.view.means[:, 0]
+    places, chosen = thresholds(scene.section, (2 * means - low - high) / (high - low))
+    edges = [low, *scene.placed(places[:, None])[:, 0], high]
+    for k, start, stop in zip(chosen, edges, edges[1:], strict=False) if scene.regions else ():
+        ax.axvspan(start, stop, color=scene.tints[k], linewidth=0, zorder=0, gid="regions")
+    for place in edges[1:-1]:
+        ax.axvline(place, **scene.line)
+    if scene.view.roots is None:
+        _draw_strips(ax, scene)
+    else:
+        _draw_densities(ax, scene, abs(scene.view.roots[:, 0, 0]))
+
+
+def _draw_densities(ax: Axes, scene: Scene, deviations: Array) -> None:
+    top, priors, (low, high) = 0.0, scene.view.model.priors, scene.limits[0]
+    for k in np.flatnonzero(deviations):
+        mean, deviation = scene.view.means[k, 0], deviations[k]
+        near = (mean + deviation * np.linspace(-5, 5, 201)).clip(low, high)
+        x = np.union1d(np.linspace(low, high, 200), near)
+        heights = np.exp(-(((x - mean) / deviation) ** 2) / 2)
+        heights *= priors[k] / (deviation * np.sqrt(2 * np.pi))
+        ax.fill_between(x, heights, color=scene.colors[k], alpha=0.25, linewidth=0)
+        ax.plot(x, heights, color=scene.colors[k], linewidth=1.6, gid="density")
+        top = max(top, heights.max())
+    top, groups = top or 1, scene.groups()
+    step = top * min(0.045, 0.3 / max(1, len(groups)))
+    for place, (_, color, points) in enumerate(sorted(groups, key=lambda group: group[0])):
+        ax.scatter(
+            points, np.full(len(points), -step * (place + 0.8)), s=28, color=color, marker="|",
+            linewidths=0.7, alpha=0.7, rasterized=len(points) > 1000, gid="rows",
+        )  # fmt: skip
+    ax.set_ylim(-step * (len(groups) + 0.6) * bool(groups), 1.15 * top)
+    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= 1.15 * top])
+    ax.set_ylabel("Density × prior")
+
+
+def _draw_strips(ax: Axes, scene: Scene) -> None:
+    """With no densities to show, each class has a strip of its own."""
+    n_classes, rng = len(scene.view.means), np.random.default_rng(0)
+    for k, color, points in scene.groups():
+        heights = k + rng.uniform(-0.25, 0.25, len(points))
+        ax.scatter(points, heights, s=10, color=color, alpha=0.7, linewidths=0, gid="rows")
+    ax.scatter(
+        scene.view.means, np.arange(n_classes), s=55, c=scene.shades, edgecolors="white",
+        zorder=5, gid="means",
+    )  # fmt: skip
+    ax.set(yticks=[], ylim=(min(0, scene.rows.codes.min(initial=0)) - 0.7, n_classes - 0.3))

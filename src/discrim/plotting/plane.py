@@ -1,0 +1,43 @@
+"""Two coordinates: regions, boundaries, rows, means and ellipses."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from discrim.geometry.curves import curves
+from discrim.inputs.arrays import Array
+from discrim.plotting.scene import RADIUS, Scene, draw_means, draw_rows
+
+#: Cells along each side of the regions. A boundary's line is wider than a cell, and hides it.
+_CELLS = 512
+#: A metric written in Python is called once for each cell and class.
+_SLOW_CELLS = 128
+
+
+def draw_plane(ax: Axes, scene: Scene) -> None:
+    """Draw everything, from the back to the front."""
+    regions = scene.section.regions(
+        _SLOW_CELLS if callable(scene.view.model.settings.metric) else _CELLS
+    )
+    if scene.regions:
+        tints = np.column_stack([np.round(255 * scene.tints), np.full(len(scene.tints), 255)])
+        ax.imshow(
+            tints.astype(np.uint8).take(regions, axis=0), extent=tuple(scene.limits.ravel()),
+            origin="lower", interpolation="none", aspect=ax.get_aspect(), zorder=0, gid="regions",
+        )  # fmt: skip
+    draw_rows(ax, scene)
+    if scene.ellipses and scene.view.roots is not None:
+        _draw_ellipses(ax, scene, scene.view.roots)
+    # One line with gaps, so that a label given to the boundaries appears once in a legend.
+    gap = np.full((1, 2), np.nan)
+    pieces = [part for curve in curves(scene.section, regions) for part in (curve.points, gap)]
+    if pieces:
+        ax.plot(*scene.placed(np.concatenate(pieces)).T, **scene.line)
+    draw_means(ax, scene)
+
+
+def _draw_ellipses(ax: Axes, scene: Scene, roots: Array) -> None:
+    angles = np.linspace(0, 2 * np.pi, 181)
+    circle = RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
+    width = 1.1 if len(roots) <= 8 else 0.7
+    for mean, root, color in zip(scene.view.means, roots, scene.shades, strict=True):
+        ax.plot(*(mean + circle @ root).T, color=color, linewidth=width, zorder=3, gid="ellipse")

@@ -1,0 +1,155 @@
+"""What every kind of figure is drawn from, and the marks and text that they share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
+
+from discrim.geometry.sections import Section
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import printable
+from discrim.plotting.palette import class_colors
+from discrim.plotting.views import Rows, View
+
+INK = "#1a1a1a"
+#: Users' text is never read as mathematics.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+#: Ellipses and ellipsoids lie at this Mahalanobis distance.
+RADIUS = 2
+#: Shapes keep the classes apart in gray print.
+_MARKERS = "os^Dv<>"
+#: Beyond this many classes, names would hide the figure.
+MOST_NAMES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """A view, the rows in it, its m × 2 limits, and what the caller asked to see."""
+
+    view: View
+    rows: Rows
+    limits: Array
+    regions: bool
+    ellipses: bool
+    #: Matplotlib's line properties for the boundaries.
+    line: dict[str, Any]
+
+    @cached_property
+    def section(self) -> Section:
+        """The model within the limits."""
+        return self.view.section(self.limits)
+
+    @cached_property
+    def colors(self) -> Array:
+        """K × 3, from 0 to 1."""
+        return np.asarray(to_rgba_array(class_colors(len(self.view.means))))[:, :3]
+
+    @property
+    def tints(self) -> Array:
+        """The colors of the regions."""
+        return 1 - 0.2 * (1 - self.colors)
+
+    @property
+    def shades(self) -> Array:
+        """The colors of lines that must show against the rows."""
+        return 0.72 * self.colors
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The classes' names."""
+        return [shortened(label, 30) for label in self.view.model.classes]
+
+    def placed(self, u: Array) -> Array:
+        """Points of the section's window, in the figure's coordinates."""
+        return np.asarray(self.limits.mean(axis=1) + u * np.diff(self.limits)[:, 0] / 2)
+
+    def groups(self) -> list[tuple[int, Any, Array]]:
+        """Each class's position, color and points. Large classes come first, to lie beneath."""
+        codes, counts = np.unique(self.rows.codes, return_counts=True)
+        return [
+            (k, "0.35" if k < 0 else self.colors[k], self.rows.points[self.rows.codes == k])
+            for k in codes[np.argsort(-counts, kind="stable")]
+        ]
+
+
+def shortened(name: object, most: int) -> str:
+    """A name that fits, with both of its ends."""
+    text = printable(name)
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def halo(width: float = 2.5) -> list[Any]:
+    """A white edge, which keeps a mark legible on anything."""
+    return [withStroke(linewidth=width, foreground="white")]
+
+
+def draw_rows(ax: Any, scene: Scene) -> None:
+    """The rows, smaller and fainter the more there are."""
+    n = max(1, len(scene.rows.points))
+    size, alpha = np.clip(260 / n**0.5, 3, 22), np.clip(7 / n**0.33, 0.45, 0.9)
+    for k, color, points in scene.groups():
+        ax.scatter(
+            *points.T, s=size, color=color, marker=_marker(k), alpha=alpha, linewidths=0,
+            zorder=2, rasterized=n > 2000, gid="rows",
+        )  # fmt: skip
+
+
+def draw_means(ax: Any, scene: Scene) -> None:
+    """The means, and their names where colors alone would be too many to tell apart."""
+    means = scene.view.means
+    named = 8 < len(means) <= MOST_NAMES and means.shape[1] == 2
+    style: dict[str, Any] = {"depthshade": False} if means.shape[1] == 3 else {}
+    ax.scatter(
+        *means.T, s=30 if len(means) > 8 else 70, c=scene.shades, edgecolors="white",
+        linewidths=1.3, zorder=5, gid="means", **style,
+    )  # fmt: skip
+    for label, mean in zip(scene.labels, means, strict=True) if named else ():
+        ax.annotate(
+            shortened(label, 12), mean, (0, 4), textcoords="offset points", ha="center",
+            va="bottom", size="small", color=INK, path_effects=halo(), zorder=6, **PLAIN,
+        )  # fmt: skip
+
+
+def draw_legend(ax: Axes, scene: Scene, extras: list[Line2D]) -> None:
+    """The classes, then any `extras`. A long legend goes beside the axes."""
+    labels = scene.labels if len(scene.labels) <= MOST_NAMES else []
+    if len(scene.view.names) == 2 and len(labels) > 8 and max(map(len, labels)) <= 3:
+        labels = []  # They are written in full at the means.
+    handles = [
+        Line2D([], [], color=scene.colors[k], marker=_marker(k), markersize=5, linestyle="")
+        for k in range(len(labels))
+    ]
+    labels = [*labels, *(str(extra.get_label()) for extra in extras)]
+    if not labels:
+        return
+    place: dict[str, Any] = {"loc": _emptiest_corner(scene), "framealpha": 0.9, "edgecolor": "0.85"}
+    if len(labels) > 6:
+        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    legend = ax.legend(
+        handles + extras, labels, fontsize="small", ncols=-(-len(labels) // 20),
+        handlelength=1.8 if extras else 1, handletextpad=0.5, columnspacing=1, **place,
+    )  # fmt: skip
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+
+
+def _marker(k: int) -> str:
+    return _MARKERS[max(k, 0) % len(_MARKERS)]
+
+
+def _emptiest_corner(scene: Scene) -> str:
+    """Matplotlib's "best" tests every point at every draw, and does not know what the means are."""
+    if len(scene.view.names) != 2:
+        return "upper right" if len(scene.view.names) == 1 else "upper left"
+    points = np.concatenate([scene.rows.points, scene.view.means])
+    u = (points - scene.limits.mean(axis=1)) / np.diff(scene.limits)[:, 0]
+    corners = {"upper right": (1, 1), "upper left": (-1, 1), "lower right": (1, -1)}
+    corners["lower left"] = (-1, -1)
+    return min(
+        corners, key=lambda name: np.exp(12 * (u * corners[name]).min(axis=1).clip(max=1)).sum()
+    )

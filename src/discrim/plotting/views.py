@@ -1,0 +1,199 @@
+"""What a figure shows of feature space: its coordinates, its rows and its window."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from discrim.engine.encoding import encode
+from discrim.geometry.sections import Section, root_along
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import DataError, listing, quoted
+from discrim.inputs.labels import class_positions
+from discrim.inputs.matrix import Matrix, spans
+from discrim.inputs.sources import as_batch
+from discrim.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """m coordinates. A row is drawn at (x − anchor) axes + offset, its projection.
+
+    The region drawn at p is the decision at anchor + (p − offset) basis, in a slice.
+    """
+
+    model: Model
+    anchor: Array  # (d,)
+    offset: Array  # (m,)
+    axes: Array  # (d, m)
+    basis: Array  # (m, d)
+    names: list[str]
+    #: What the figure must say of itself, if it does not show the whole space.
+    caption: str = ""
+
+    def project(self, rows: Array) -> Array:
+        """Rows (n, d) as points (n, m)."""
+        return np.asarray((rows - self.anchor) @ self.axes + self.offset)
+
+    @cached_property
+    def means(self) -> Array:
+        """The K × m class means."""
+        return self.project(self.model.means)
+
+    @cached_property
+    def roots(self) -> Array | None:
+        """A, K × m × m, such that each Gaussian class is its mean + z A for white z."""
+        gaussians, m = self.model.gaussians, len(self.names)
+        if gaussians is None:
+            return None
+        roots = [root_along(gaussians, self.axes, k) for k in range(len(gaussians.factors))]
+        square = np.linalg.qr(np.pad(roots, ((0, 0), (0, m), (0, 0))), "r")
+        return np.broadcast_to(np.asarray(square), (len(self.means), m, m))
+
+    def section(self, limits: Array) -> Section:
+        """The slice that fills m × 2 limits."""
+        origin = self.anchor + (limits.mean(axis=1) - self.offset) @ self.basis
+        return Section(self.model, origin, np.diff(limits) / 2 * self.basis)
+
+
+def choose_view(model: Model, features: Any, at: Any, most: int) -> View:
+    """The named features, else all if there are at most `most`, else the canonical plane."""
+    if features is not None:
+        return _of_features(model, _positions(model, features), at)
+    if at is not None:
+        raise DataError("at fixes the features that are not drawn, so name some with features.")
+    if model.n_features <= most:
+        return _of_features(model, list(range(model.n_features)), None)
+    # Equal means have no canonical plane, though their covariances may still part them.
+    return _canonical(model) or _of_features(model, [0, 1], None)
+
+
+def _feature_names(model: Model) -> Sequence[str]:
+    return model.features or [f"x{j + 1}" for j in range(model.n_features)]
+
+
+def _positions(model: Model, features: Any) -> list[int]:
+    names = _feature_names(model)
+    known: dict[Any, int] = {key: j for j, name in enumerate(names) for key in (j, name)}
+    wanted = [features] if isinstance(features, str | Integral) else list(features)
+    if unknown := [feature for feature in wanted if feature not in known]:
+        raise DataError(
+            f"There is no feature {quoted(unknown[0])}: the model has "
+            f"{listing('feature', names, most=12)}. Give names, or positions from 0."
+        )
+    columns = [known[feature] for feature in wanted]
+    if not 1 <= len(set(columns)) == len(columns) <= 3:
+        raise DataError(f"features must name one, two or three different features, not {wanted}.")
+    return columns
+
+
+def _of_features(model: Model, columns: list[int], at: Any) -> View:
+    anchor = model.means.mean(axis=0)
+    if at is not None:
+        row = model.rows([at] if np.ndim(at) == 1 else at)
+        row.check_all()
+        if row.shape[0] != 1:
+            raise DataError(f"at must be one row, not {row.shape[0]:,}.")
+        anchor = row.dense()[0].copy()
+    anchor[columns] = 0
+    basis = np.zeros((len(columns), model.n_features))
+    basis[np.arange(len(columns)), columns] = 1
+    names, caption = _feature_names(model), ""
+    if len(columns) < model.n_features:
+        held = "their means" if at is None else "given values"
+        caption = f"Rows projected; regions in the slice with other features at {held}"
+        if at is None and model.gaussians and np.isin(columns, model.gaussians.used).all():
+            # A slice through the middle can miss whole classes. Gaussians project exactly.
+            model = model.marginal(basis.any(axis=0))
+            caption = f"Projection: the rule given {len(columns)} of {len(names):,} features"
+    offset = np.zeros(len(columns))
+    return View(model, anchor, offset, basis.T, basis, [names[j] for j in columns], caption)
+
+
+def _canonical(model: Model) -> View | None:
+    """The first two canonical axes, or the one that two classes have."""
+    center, axes, variances = model.canonical
+    if not np.ptp(model.means, axis=0).any() or not variances.any():
+        return None
+    axes = axes[:, variances > 1e-20 * variances.max()]
+    offsets, m = model.means - center, min(2, axes.shape[1])
+    # The means span the slice. For a shared covariance, moving off it changes no canonical score.
+    sizes = np.linalg.norm(offsets @ axes, axis=0)
+    basis = (np.linalg.lstsq(offsets @ axes / sizes, offsets)[0] / sizes[:, None])[:m]
+    shares = variances / variances.sum()
+    names = [f"Canonical axis {j + 1}" + f" ({shares[j]:.1%})" * (m > 1) for j in range(m)]
+    caption = f"Projection on the canonical {'plane' if m > 1 else 'axis'}"
+    shared = model.gaussians is not None and model.gaussians.shared
+    if not shared or axes.shape[1] > m:
+        caption += "; regions in the slice along it"
+    return View(model, center, np.zeros(m), axes[:, :m], basis, names, caption)
+
+
+class Rows(NamedTuple):
+    """The rows that are drawn."""
+
+    points: Array  # (n, m)
+    #: The position of each one's class, or −1 if there are no labels.
+    codes: Array
+    #: How many were given.
+    total: int
+
+
+def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> Rows:
+    """Check and project the rows. Of more than `most`, a fixed random sample of about that many."""
+    if most is not None and (not isinstance(most, Integral) or most < 1):
+        raise DataError(f"max_points must be a whole number from 1, or None, not {most!r}.")
+    if X is None and y is not None:
+        raise DataError("y labels the rows of X, so give X too.")
+    matrix = view.model.rows(np.empty((0, view.model.n_features)) if X is None else X)
+    matrix.check_all()
+    n, d = matrix.shape
+    codes = np.full(n, -1) if y is None else _codes(view.model, matrix, y)
+    chosen = np.arange(n)
+    if most is not None and n > most:
+        # A rare class keeps enough rows to be seen.
+        counts = np.bincount(codes + 1)
+        chances = np.maximum(most / n, min(50, most / len(counts)) / np.maximum(counts, 1))
+        chosen = np.flatnonzero(np.random.default_rng(0).random(n) < chances[codes + 1])
+    blocks = spans(len(chosen), max(1, (1 << 22) // d))
+    points = [view.project(matrix.dense(chosen[block])) for block in blocks]
+    return Rows(np.concatenate([view.means[:0], *points]), codes[chosen], n)
+
+
+def _codes(model: Model, matrix: Matrix, y: Any) -> Array:
+    batch = as_batch(matrix, y)
+    if not len(batch):
+        return np.empty(0, np.intp)
+    classes, codes, _ = encode(batch.y, matrix)
+    return np.asarray(class_positions(model.classes, classes)[codes])
+
+
+def window(view: View, rows: Rows, given: Any, extra: Array) -> Array:
+    """The m × 2 limits: as given, or enough for the rows, the classes and the `extra` points."""
+    if given is not None:
+        return _checked_limits(given, len(view.names))
+    points = [rows.points, view.means, extra]
+    if view.roots is not None:
+        deviations = 2.2 if len(rows.points) and len(view.names) > 1 else 3.2
+        reach = deviations * np.linalg.norm(view.roots, axis=1)
+        points += [view.means - reach, view.means + reach]
+    low, high = np.concatenate(points).min(axis=0), np.concatenate(points).max(axis=0)
+    widths = np.where(high - low > 1e-14 * abs(high), high - low, 0)
+    bare = view.roots is None and not len(rows.points)
+    fallback = np.maximum(widths.max() or 1, 1e-6 * abs(high)) / 2
+    margins = np.where(widths > 0, (0.4 if bare else 0.05) * widths, fallback)
+    return np.column_stack([low - margins, high + margins])
+
+
+def _checked_limits(given: Any, m: int) -> Array:
+    wanted = f"limits must be a finite (low, high) for each of the {m} axes, not {given!r}."
+    try:
+        limits = np.array(given, np.float64, ndmin=2)
+    except (TypeError, ValueError) as error:
+        raise DataError(wanted) from error
+    if limits.shape != (m, 2) or not np.isfinite(limits).all() or (np.diff(limits) <= 0).any():
+        raise DataError(wanted)
+    return limits
