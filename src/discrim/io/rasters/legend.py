@@ -11,6 +11,7 @@ import numpy as np
 
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, printable
+from discrim.plotting.palette import class_colors
 
 #: Room for every class, with two codes to spare.
 _MOST_CLASSES = 65_534
@@ -62,7 +63,8 @@ class Legend:
     @property
     def colors(self) -> dict[int, tuple[int, ...]]:
         """The red, green and blue, from 0 to 255, of each code but nodata."""
-        colors = dict(zip(self.codes.tolist(), _class_colors(len(self.codes)), strict=True))
+        shades = (tuple(bytes.fromhex(color[1:])) for color in class_colors(len(self.codes)))
+        colors = dict(zip(self.codes.tolist(), shades, strict=True))
         return colors if self.rejected is None else colors | {self.rejected: _REJECTED_COLOR}
 
     def write_names(self, path: Path) -> None:
@@ -86,9 +88,3 @@ def _whole_number(label: Any) -> int | None:
     if isinstance(label, str):
         return int(label) if re.fullmatch(r"-?[0-9]{1,5}", label) else None
     return int(label) if isinstance(label, int | float) and label % 1 == 0 else None
-
-
-def _class_colors(n_classes: int) -> list[tuple[int, ...]]:
-    from discrim.plotting.palette import class_colors
-
-    return [tuple(bytes.fromhex(color[1:])) for color in class_colors(n_classes)]

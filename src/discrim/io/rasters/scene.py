@@ -32,6 +32,7 @@ Progress: TypeAlias = Callable[[int, int], object]
 TILE = 256
 WINDOW_PIXELS = 1 << 22
 _WINDOW_BYTES = 1 << 26
+_TALLEST_BLOCK = 1024
 #: GDAL's own default, 5% of the machine's memory, would fill with blocks that are read once.
 _CACHE_BYTES = 1 << 27
 #: Software marks missing floats with float32's extremes, rounded in more ways than one.
@@ -105,7 +106,7 @@ class Scene:
         """Windows that cover the grid: whole tiles, as tall as the file's blocks or taller."""
         first = self.bands[0]
         budget = min(WINDOW_PIXELS, _WINDOW_BYTES // (len(self.bands) * self.dtype.itemsize))
-        block_height = min(first.dataset.block_shapes[first.index - 1][0], 4 * TILE)
+        block_height = min(first.dataset.block_shapes[first.index - 1][0], _TALLEST_BLOCK)
         step = -(-block_height // TILE) * TILE
         height = max(1, budget // (step * self.grid.width)) * step
         width = max(1, budget // (height * TILE)) * TILE

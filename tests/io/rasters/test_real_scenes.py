@@ -1,0 +1,52 @@
+"""Two Landsat scenes, against GRASS's extraction and against `predict`."""
+
+import numpy as np
+import pytest
+import rasterio
+
+import discrim
+from discrim import DataWarning, classify_raster, read_areas
+
+from support import data_file
+
+pytestmark = pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+
+
+def band_files(folder):
+    return sorted(path for path in (folder / "bands").iterdir() if path.suffix.lower() == ".tif")
+
+
+@pytest.mark.parametrize(
+    ("areas", "options"),
+    [
+        ("landsat96_labelled_pixels.tif", {}),
+        ("landsat96_polygons.shp", {"label": "id", "all_touched": True}),
+    ],
+)
+def test_north_carolina_pixels_equal_those_of_grass(areas, options):
+    folder = data_file("rasters/landsat7_nc")
+    grass = np.loadtxt(folder / "extracted_pixels.txt", skiprows=1)
+    for scene in (folder / "scene.tif", band_files(folder)):
+        with pytest.warns(DataWarning, match="class 2"):
+            found = read_areas(scene, folder / areas, **options)
+        assert np.array_equal(np.column_stack([found.y, found.X]), grass[:, 2:])
+
+
+@pytest.mark.parametrize(("name", "n_pixels"), [("landsat5_amazon", 4410), ("landsat7_nc", 1911)])
+def test_polygons_labels_stack_and_band_files_give_one_map(name, n_pixels, read, tmp_path):
+    folder = data_file(f"rasters/{name}")
+    stack, files = folder / "scene.tif", band_files(folder)
+    drawn = read_areas(stack, folder / "training.geojson", "class_id")
+    burnt = read_areas(files, folder / "labels.tif")
+    assert len(drawn.y) == n_pixels
+    assert np.array_equal(drawn.X, burnt.X)
+    assert np.array_equal(drawn.y, burnt.y)
+    with rasterio.open(stack) as scene:
+        values = scene.read(masked=True)
+    valid = ~np.ma.getmaskarray(values).any(axis=0)
+    for areas, scene in [(drawn, files), (burnt, stack)]:
+        model = discrim.fit(areas, method="qda")
+        classify_raster(model, scene, tmp_path / "map.tif")
+        codes = read(tmp_path / "map.tif")
+        assert np.array_equal(codes[valid], model.predict(values.data[:, valid].T))
+        assert (codes[~valid] == 255).all()
