@@ -1,13 +1,15 @@
 """The `discrim` application, and the list of its commands."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from discrim import __version__
+from discrim.cli.fit import fit
 from discrim.cli.messages import guarded
+from discrim.cli.models import merge, show
 from discrim.cli.options import flattened
+from discrim.cli.predict import predict
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -34,6 +36,5 @@ def _discrim(
     """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
 
 
-_COMMANDS: list[Callable[..., None]] = []
-for _command in _COMMANDS:
+for _command in (fit, predict, show, merge):
     app.command()(flattened(guarded(_command)))

@@ -17,6 +17,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from discrim.cli import values
+from discrim.cli.messages import refusal
 
 Data = Annotated[
     list[Path],
@@ -48,14 +49,16 @@ def _option(metavar: str, help: str, *names: str) -> Any:
 
 
 @dataclass(frozen=True)
-class _Set:
+class OptionSet:
+    """Options that a command takes together."""
+
     def keywords(self) -> dict[str, Any]:
         """The options that were given, named as the Python interface names them."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
-class Layout(_Set):
+class Layout(OptionSet):
     """How a table is written down, where the file does not settle that."""
 
     sheet: Annotated[str | None, _option("NAME", "The workbook's sheet: a name or a number.")] = (
@@ -74,7 +77,7 @@ class Layout(_Set):
 
 
 @dataclass(frozen=True)
-class Columns(_Set):
+class Columns(OptionSet):
     """Which columns of a table play which part. A column goes by name, or by number from 1."""
 
     label: Annotated[str | None, _option("COLUMN", "The classes.", "--label", "-l")] = None
@@ -98,7 +101,8 @@ class Method:
         _option(
             "METHOD",
             "auto (the default), minimum-distance, isotropic, diagonal, shrunken-centroids, "
-            "naive-bayes, lda, qda, rda, least-squares, exact or perceptron.",
+            "naive-bayes, lda, qda, rda, least-squares, exact or perceptron. "
+            "Maximum likelihood is qda, and Mahalanobis distance is lda.",
             "--method",
             "-m",
         ),
@@ -141,6 +145,13 @@ class Method:
         return {name: value for name, value in given.items() if value is not None}
 
 
+def refuse_unused(purpose: str, given: dict[str, Any]) -> None:
+    """Refuse options that serve another kind of data, rather than ignore them."""
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise refusal(f"--{name.replace('_', '-')} applies only to {purpose}.")
+
+
 def flattened(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer must see it, with the fields of each option set as parameters."""
     own = inspect.signature(command, eval_str=True).parameters
@@ -150,6 +161,8 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [p for name, p in own.items() if name not in sets]
     for kind in sets.values():
         parameters += inspect.signature(kind).parameters.values()
+    # Help lists the options that most uses need first.
+    parameters.sort(key=lambda p: p.name not in ("label", "method", "output"))
 
     @wraps(command)
     def call(**given: Any) -> None:

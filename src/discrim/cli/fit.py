@@ -1,0 +1,88 @@
+"""`discrim fit`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+import discrim
+from discrim.cli import scenes
+from discrim.cli.messages import print_json, print_text, progress, refusal, tell
+from discrim.cli.models import ModelOutput, check_model_output, described, summary
+from discrim.cli.options import Columns, Data, Json, Layout, Method, Scheduler, refuse_unused
+
+if TYPE_CHECKING:
+    from discrim.model.model import Model
+
+
+def fit(
+    data: Data,
+    columns: Columns,
+    method: Method,
+    layout: Layout,
+    output: ModelOutput = None,
+    calibrate: Annotated[
+        bool, Option("--calibrate", help="Set typicality from held-out rows, for any method.")
+    ] = False,
+    update: Annotated[
+        Path | None, Option(metavar="MODEL", help="Add the rows to this model's, by its settings.")
+    ] = None,
+    scheduler: Scheduler = None,
+    areas: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
+    ] = None,
+    all_touched: Annotated[
+        bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
+    ] = False,
+    layer: scenes.Layer = None,
+    nodata: scenes.Nodata = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a classifier to tables or to a scene, and save it.
+
+    \b
+    discrim fit wine.csv --label cultivar -o model.npz
+    discrim fit scene.tif --areas training.geojson --label class -m qda -o model.npz
+    """
+    check_model_output(output, [*data, layout.labels, update, areas])
+    earlier = None if update is None else discrim.load(update)
+    of_scenes = {"all_touched": all_touched, "layer": layer, "nodata": nodata}
+    if areas is not None or scenes.is_scene(data):
+        of_tables = {"weights": columns.weights, "groups": columns.groups, "scheduler": scheduler}
+        refuse_unused("tables", layout.keywords() | of_tables)
+        pixels = scenes.training(data, areas, **columns.keywords(), **of_scenes)
+        model = _fit_pixels(pixels, method, calibrate, earlier)
+        used = {"label": columns.label, "n_rows": len(pixels.y), "left_out": pixels.left_out}
+    else:
+        refuse_unused("scenes", of_scenes)
+        options = columns.keywords() | layout.keywords() | method.keywords()
+        model, used = _fit_tables(
+            data, update=earlier, calibrate=calibrate, scheduler=scheduler, **options
+        )
+    if output is not None:
+        discrim.save(model, output)
+    if as_json:
+        print_json(described(model) | {"data": used})
+    else:
+        print_text(summary(model))
+    tell("The model was not saved: add -o model.npz." if output is None else f"Wrote {output}.")
+
+
+def _fit_tables(data: list[Path], **options: Any) -> tuple["Model", dict[str, Any]]:
+    from discrim.io.tables import fit_table
+
+    with progress("Reading") as advance:
+        found = fit_table(data, progress=advance, **options)
+    for note in found.notes:
+        tell(note)
+    return found.model, {name: value for name, value in vars(found).items() if name != "model"}
+
+
+def _fit_pixels(pixels: Any, method: Method, calibrate: bool, earlier: "Model | None") -> "Model":
+    options = method.keywords(pixels.y)
+    if earlier is None:
+        return discrim.fit(pixels, calibrate=calibrate, **options)
+    if options or calibrate:
+        raise refusal("An update keeps the model's settings, so it takes no method options.")
+    return discrim.update(earlier, pixels.X, pixels.y)

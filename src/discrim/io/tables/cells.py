@@ -1,0 +1,208 @@
+"""What cells mean: missing values, numbers with either decimal mark, and labels."""
+
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import DataError
+from discrim.inputs.labels import Labels, as_labels
+from discrim.inputs.limits import MAX_MAGNITUDE
+from discrim.io.tables.sheet import Block, Sheet, tidy
+
+#: In lower case, without surrounding spaces.
+MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>")
+
+_EXPONENT = r"([eE][+-]?[0-9]+)?"
+#: A number as any country writes it.
+NUMBER = (
+    rf"[+\-−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+){_EXPONENT}"
+    r"|[1-9][0-9]{0,2}([.,'’ \xa0\u202f][0-9]{3})+([.,][0-9]+)?)"
+)
+#: A number with a unit or a bound. Such a column is measured, so it must not pass as text.
+_ALMOST_NUMBER = rf"^[<>≤≥~$€£']?\s*{NUMBER}\s*[%€]?$"
+#: A number whose one mark may be a decimal mark or may group thousands.
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+(e\+[0-9]{2})?)?")
+
+
+class Strays(NamedTuple):
+    """A column's cells that are neither missing nor numbers."""
+
+    #: The place of the first in its block.
+    first: int
+    #: How many are nearly numbers, and how many are words. The rest are marks, such as "?".
+    almost: int
+    words: int
+
+
+class Numbers(NamedTuple):
+    """Some columns of a block, as numbers."""
+
+    #: n × d, and NaN where a cell is missing or is no number.
+    values: Array
+    #: By the position of the column.
+    strays: dict[int, Strays]
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of any type as text. Lists and the like, which have no spelling, become "…"."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+        return pl.repeat("…", len(column), eager=True).alias(column.name)
+    return column.cast(pl.String)
+
+
+def is_typed_number(dtype: pl.DataType) -> bool:
+    """Whether a column holds numbers as they are, with no parsing."""
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
+    """Parse columns. Text is parsed as one long series, so that width costs little."""
+    series = [block.frame.get_column(name) for name in columns]
+    values, texts = np.empty((len(columns), len(block.rows))), []
+    for j, column in enumerate(series):
+        if not is_typed_number(column.dtype):
+            texts.append(j)
+        else:
+            values[j] = (column if column.dtype == pl.Float64 else column.cast(float)).to_numpy()
+    if not texts or not len(block.rows):
+        return Numbers(values.T, {})
+    cells = pl.concat([as_text(series[j]).alias("") for j in texts], rechunk=True)
+    parsed, strays, odd = _parse(sheet, cells)
+    values[texts] = parsed.reshape(len(texts), -1)
+    owners, rows = np.array(texts)[strays // len(block.rows)], strays % len(block.rows)
+    almost = odd.str.contains(_ALMOST_NUMBER).to_numpy() if len(odd) else np.zeros(0, bool)
+    words = ~almost & odd.str.contains(r"\w").to_numpy()
+    n_almost, n_words = (np.bincount(owners, kind).astype(int).tolist() for kind in (almost, words))
+    firsts = zip(*np.unique(owners, return_index=True), strict=True)
+    found = {int(j): Strays(int(rows[i]), n_almost[j], n_words[j]) for j, i in firsts}
+    return Numbers(values.T, found)
+
+
+def _parse(sheet: Sheet, cells: pl.Series) -> tuple[Array, Array, pl.Series]:
+    """The value of each cell, and the positions and texts of those that are stray."""
+    cells = cells.str.strip_chars().fill_null("")
+    sheet.decimal = sheet.decimal or _decimal_mark(cells, sheet.dialect.separator)
+    plain = _with_point(cells, sheet.decimal).cast(pl.Float64, strict=False)
+    values, failed = plain.to_numpy(writable=True), plain.is_null().arg_true()
+    failed = failed.filter(~cells.gather(failed).str.to_lowercase().is_in(MISSING))
+    if len(failed):
+        ungrouped = _ungrouped(cells.gather(failed), sheet.decimal, bool(sheet.layout.decimal))
+        values[failed.to_numpy()] = ungrouped.to_numpy()
+        failed = failed.filter(ungrouped.is_null())
+    return values, failed.to_numpy().astype(np.intp), cells.gather(failed)
+
+
+def _decimal_mark(cells: pl.Series, separator: str) -> str | None:
+    """The mark that most of the unmistakable fractions have, or None while there are none."""
+    if not cells.str.contains(",", literal=True).any() and separator != ";":
+        return "." if cells.str.contains(r"^[+-]?[0-9]*\.[0-9]+$").any() else None
+    telling = cells.filter(~cells.str.contains(_EITHER_WAY))
+    commas, points = (
+        int(telling.str.contains(rf"^[+\-−]?([0-9]*|[0-9{other}]+){mark}[0-9]+{_EXPONENT}$").sum())
+        for mark, other in ((",", "."), (r"\.", ","))
+    )
+    if commas or points:
+        return "," if commas > points else "."
+    return None
+
+
+def _with_point(cells: pl.Series, decimal: str | None) -> pl.Series:
+    """Cells as Polars parses them. A mark that is not the decimal one makes the parse fail."""
+    if decimal == ",":
+        return cells.str.replace_many([",", "."], [".", ","])
+    if decimal is None:
+        return cells.str.replace(_EITHER_WAY, "?")
+    return cells
+
+
+def _ungrouped(cells: pl.Series, decimal: str | None, stated: bool) -> pl.Series:
+    """Numbers with a typographic minus or grouped thousands. 1,234 needs a stated decimal mark."""
+    cells = cells.str.replace("−", "-", literal=True)
+    if not stated:
+        other = "." if decimal == "," else ","
+        cells = cells.str.replace(rf"^[+-]?[1-9][0-9]{{0,2}}[{other}][0-9]{{3}}$", "?")
+    cells = _with_point(cells, decimal)
+    grouped = cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}([,'’ \xa0\u202f][0-9]{3})+(\.[0-9]+)?$")
+    bare = cells.str.replace_all(r"[,'’ \xa0\u202f]", "").zip_with(grouped, cells)
+    return bare.cast(pl.Float64, strict=False)
+
+
+def stray_cell(sheet: Sheet, block: Block, column: str, row: int) -> str:
+    """Words on a cell that is no number, and on how to mend it. `row` is its place in the block."""
+    cell, number = as_text(block.frame.get_column(column))[row].strip(), block.rows[row]
+    found = f"Row {number} of {sheet.name} has {cell[:60]!r} in column {column!r}"
+    if re.match(_EITHER_WAY, cell) and not sheet.layout.decimal:
+        return (
+            f"{found}. Its mark may be a decimal mark or may group thousands. "
+            "Give the decimal mark with --decimal . or --decimal ,"
+        )
+    if re.fullmatch(NUMBER, cell):
+        return (
+            f"{found}, but the decimal mark is {sheet.decimal or '.'!r}. "
+            "Correct the cell, or give the mark with --decimal."
+        )
+    return (
+        f"{found}, where a number belongs. Correct the cell, or empty it if the value is missing. "
+        f"If the row holds units, totals or a note, pass over it with --skip {number}."
+    )
+
+
+def require_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Array:
+    """The n × d values of columns in which every cell must be a number or missing."""
+    numbers = read_numbers(sheet, block, columns)
+    if numbers.strays:
+        row, j = min((strays.first, j) for j, strays in numbers.strays.items())
+        raise DataError(stray_cell(sheet, block, columns[j], row))
+    return numbers.values
+
+
+def check_range(sheet: Sheet, block: Block, columns: Sequence[str], values: Array) -> None:
+    """Refuse infinite and absurd values, by the file's own row number."""
+    ends = (extreme.reduce(values, None, initial=0) for extreme in (np.fmax, np.fmin))
+    if max(map(abs, ends)) > MAX_MAGNITUDE:
+        i, j = np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0]
+        raise DataError(
+            f"Row {block.rows[i]} of {sheet.name} has {values[i, j]:g} in column {columns[j]!r}. "
+            f"Values must lie within ±{MAX_MAGNITUDE:g}: correct it, or use --skip {block.rows[i]}."
+        )
+
+
+def read_labels(column: pl.Series) -> Labels:
+    """A column as a dictionary of tidy texts, in which a missing label is ""."""
+    labels = as_labels(as_text(column).fill_null(""))
+    assert labels.dictionary is not None
+    texts = ["" if (text := tidy(raw)).lower() in MISSING else text for raw in labels.dictionary]
+    return Labels(labels.values, np.array(texts, dtype=object))
+
+
+def whole(text: str) -> int | None:
+    """The whole number that a label spells: 3 for "3" or "3.0", but None for "03"."""
+    if not _WHOLE.fullmatch(text):
+        return None
+    number = Decimal(text)
+    return int(number) if abs(number) < 10**18 and number == int(number) else None
+
+
+def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
+    """Labels read from a file, each as the class that it spells, or unchanged if there is none."""
+    known = {tidy(str(label)): label for label in classes.tolist()}
+    numbers: dict[float | None, Any] = {
+        label: label for label in classes.tolist() if isinstance(label, int | float)
+    } | {number: label for text, label in known.items() if (number := whole(text)) is not None}
+    truths = {text.lower(): known[text] for text in ("True", "False") if text in known}
+
+    def spelled(text: str) -> Any:
+        if text in known:
+            return known[text]
+        number: float | None = whole(text)
+        if number is None and re.fullmatch(r"-?[0-9]*[.,][0-9]+", text):
+            number = float(text.replace(",", "."))
+        return truths.get(text.lower(), numbers.get(number, text))
+
+    return list(map(spelled, texts))

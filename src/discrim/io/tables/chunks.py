@@ -1,0 +1,158 @@
+"""A text file or a pipe, gzipped or not, as chunks of whole lines in UTF-8."""
+
+import codecs
+import gzip
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from io import BufferedReader
+from typing import IO, cast
+
+from discrim.inputs.errors import DataError
+from discrim.io.tables.sheet import Sheet
+
+MAX_LINE_BYTES = 1 << 24
+#: The first chunk is small because all its cells are examined as text.
+FIRST_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 24
+
+#: Among all the encodings that it knows, a detector garbles about half of Western tables.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_LONE_RETURN = re.compile(rb"\r(?!\n)")
+
+
+class Chunks:
+    """Iterable more than once. So is a pipe: what it gave is kept in a temporary file."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self.encoding = _codec(sheet.layout.encoding)
+        self.newline = "\n"
+        self.compressed = False
+        piped = str(sheet.path) == "-" or not sheet.path.is_file()
+        self.size = None if piped else sheet.path.stat().st_size
+        self._pipe = self._lines() if self.size is None else None
+        self._replay, self._sizes = True, list[int]()
+        self._kept = tempfile.SpooledTemporaryFile(CHUNK_BYTES)  # noqa: SIM115
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._pipe is None:
+            yield from self._lines()
+            return
+        self._kept.seek(0)
+        for size in self._sizes:
+            yield self._kept.read(size)
+        for chunk in self._pipe:
+            if self._replay:
+                self._sizes.append(self._kept.write(chunk))
+            yield chunk
+
+    def stop_keeping(self) -> None:
+        """Keep no more of a pipe: the next reading is the last."""
+        self._replay = False
+
+    def close(self) -> None:
+        """Delete what was kept."""
+        self._kept.close()
+
+    def _lines(self) -> Iterator[bytes]:
+        rest, first = b"", True
+        for data in self._utf8():
+            data = rest + (data.removeprefix(codecs.BOM_UTF8) if first else data)
+            if first and (end := re.search(rb"\r\n?|\n", data)):
+                self.newline = end[0].decode()
+            # A final return may be the first half of a line end.
+            cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+            data, rest, first = data[:cut], data[cut:], False
+            data = _LONE_RETURN.sub(b"\n", data) if b"\r" in data else data
+            if len(rest) > MAX_LINE_BYTES or _has_long_line(data):
+                raise too_long(self._sheet)
+            if data:
+                yield data
+        if rest := rest.rstrip(b"\r\x1a"):
+            yield _LONE_RETURN.sub(b"\n", rest) + b"\n"
+
+    def _utf8(self) -> Iterator[bytes]:
+        """UTF-8 passes untouched, as Polars checks it. ASCII leaves the encoding open."""
+        decoder = None
+        try:
+            for data in self._bytes():
+                if self.encoding is None and (not data.isascii() or b"\0" in data):
+                    self.encoding = self._detect(data)
+                if self.encoding in (None, "utf-8", "utf-8-sig"):
+                    yield data
+                    continue
+                decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
+                yield decoder.decode(data).encode()
+            if decoder:
+                yield decoder.decode(b"", final=True).encode()
+        except UnicodeError as error:
+            raise wrong_encoding(self._sheet, self.encoding) from error
+
+    def _detect(self, data: bytes) -> str | None:
+        import chardet
+
+        found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+        if found is None:
+            raise DataError(
+                f"{self._sheet.name} is not a text table. Workbooks, Parquet files and arrays "
+                "need their extension: .xlsx, .parquet or .npy."
+            )
+        if _codec(found) == "cp1252":
+            self._sheet.notes.append(
+                f"Read {self._sheet.name} as Windows-1252. If letters look wrong, give --encoding."
+            )
+        return _codec(found)
+
+    def _bytes(self) -> Iterator[bytes]:
+        with ExitStack() as stack:
+            piped = str(self._sheet.path) == "-"
+            raw = sys.stdin.buffer if piped else stack.enter_context(self._sheet.path.open("rb"))
+            if not hasattr(raw, "peek"):
+                raw = BufferedReader(raw)
+            self.compressed = cast(BufferedReader, raw).peek(2).startswith(b"\x1f\x8b")
+            file = cast(IO[bytes], gzip.GzipFile(fileobj=raw) if self.compressed else raw)
+            size = FIRST_BYTES
+            try:
+                while data := file.read(size):
+                    data += file.readline(FIRST_BYTES)
+                    self._sheet.done = raw.tell() / self.size if self.size else None
+                    yield data
+                    size = CHUNK_BYTES
+            except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                raise DataError(f"{self._sheet.name} is a cut or damaged gzip file.") from error
+
+
+def _has_long_line(data: bytes) -> bool:
+    start = 0
+    while len(data) - start > MAX_LINE_BYTES:
+        if not (start := data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1):
+            return True
+    return False
+
+
+def _codec(name: str | None) -> str | None:
+    try:
+        "".encode(name or "ascii")
+    except (LookupError, UnicodeError):
+        raise DataError(f"There is no encoding {name!r}. Try one such as cp1250.") from None
+    return name and codecs.lookup(name).name
+
+
+def wrong_encoding(sheet: Sheet, encoding: str | None) -> DataError:
+    """The refusal of bytes that the encoding does not have."""
+    return DataError(
+        f"{sheet.name} is not valid {encoding or 'utf-8'} text. "
+        "Name its encoding with --encoding, or save it as UTF-8."
+    )
+
+
+def too_long(sheet: Sheet) -> DataError:
+    """The refusal of an overlong row."""
+    return DataError(
+        f"{sheet.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+        "Check that it is a table, and that every quote is closed."
+    )

@@ -1,0 +1,105 @@
+"""What reading has found in the training files, and the words for it."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import listing
+from discrim.inputs.limits import MAX_CLASSES, check_classes
+from discrim.io.tables.plan import Plan, Roles
+from discrim.io.tables.sheet import Block, Sheet
+from discrim.io.tables.survey import Evidence
+
+#: How many of the rows that were left out a message lists.
+_LISTED = 10
+_TOTAL = re.compile(
+    r"(grand |sub)?(totals?|totale|sum|summe|gesamt|mean|average|mittelwert|moyenne):?", re.I
+)
+
+
+@dataclass
+class Findings:
+    """What has been seen of the data. It holds no rows."""
+
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    labels: set[str] = field(default_factory=set)
+    n_rows: int = 0
+    n_missing: int = 0
+    #: The file and number of the first rows that were left out, and what they all lacked.
+    missing: list[tuple[str, int]] = field(default_factory=list)
+    lacking: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Findings") -> None:
+        """Take in the findings of later rows."""
+        for name, evidence in other.evidence.items():
+            known = self.evidence.get(name)
+            self.evidence[name] = evidence if known is None else known + evidence
+        self.labels |= other.labels
+        if len(self.labels) > MAX_CLASSES:
+            check_classes(np.array(list(self.labels), dtype=object))
+        self.n_rows += other.n_rows
+        self.n_missing += other.n_missing
+        self.missing = (self.missing + other.missing)[:_LISTED]
+        self.lacking += other.lacking
+        self.notes += [note for note in dict.fromkeys(other.notes) if note not in self.notes]
+
+    def complete_rows(self, sheet: Sheet, block: Block, gaps: dict[str, Array]) -> Array:
+        """Which rows of a block have no gap in any column. The others are put on record."""
+        kept = np.ones(len(block.rows), dtype=bool)
+        for name, gap in gaps.items():
+            kept &= ~gap
+            self.lacking[name] = int(gap.sum())
+        self.n_rows = int(kept.sum())
+        self.n_missing = len(kept) - self.n_rows
+        self.missing = [(sheet.name, int(row)) for row in block.rows[~kept][:_LISTED]]
+        return kept
+
+    def missing_note(self, several_files: bool) -> str:
+        """Words on the rows that were left out."""
+        places = [f"{row} of {file}" if several_files else str(row) for file, row in self.missing]
+        more = f" and {self.n_missing - len(places):,} more" * (self.n_missing > len(places))
+        columns = listing("column", [name for name, _ in self.lacking.most_common()])
+        return (
+            f"Left out {self.n_missing:,} of {self.n_rows + self.n_missing:,} rows for a missing "
+            f"value in {columns}: row{'s' * (self.n_missing > 1)} {', '.join(places)}{more}."
+        )
+
+    def doubts(self, plan: Plan, roles: Roles) -> list[str]:
+        """Warnings about what was read."""
+        spellings = defaultdict(list)
+        for label in sorted(self.labels):
+            spellings[label.casefold()].append(label)
+        doubts = [
+            f"The {listing('label', same)} differ only in letter case, yet count as distinct."
+            for same in spellings.values()
+            if len(same) > 1
+        ][:_LISTED]
+        rising = [name for name in plan.features if self.evidence[name].always_rises]
+        if rising and not roles.chosen:
+            doubts.append(
+                f"Kept {listing('column', rising)}, whose whole numbers rise in every row. "
+                "If that is a row identifier and no measurement, leave it out with --exclude."
+            )
+        return doubts
+
+
+def totals_row(sheet: Sheet, tail: list[Block]) -> str | None:
+    """Words on a row near the end that is alone in being called a total or a mean, if any is."""
+    rows = np.concatenate([block.rows for block in tail])
+    for name, dtype in tail[-1].frame.schema.items():
+        if dtype != pl.String:
+            continue
+        cells = pl.concat([block.frame.get_column(name) for block in tail])
+        for i in range(max(len(cells) - 4, 1), len(cells)):
+            if _TOTAL.fullmatch((cells[i] or "").strip()) and (cells == cells[i]).sum() == 1:
+                return (
+                    f"Row {rows[i]} of {sheet.name} has {cells[i].strip()!r} in column {name!r}, "
+                    f"so it seems to sum up the others. Pass over it with --skip {rows[i]}, or "
+                    "move it up if it is a sample."
+                )
+    return None

@@ -1,0 +1,102 @@
+"""From paths to open sheets, here or on a cluster's workers."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from discrim.inputs.errors import DataError, require
+from discrim.inputs.threads import as_worker
+from discrim.io.atomic import PathLike
+from discrim.io.tables.sheet import Layout, Sheet
+from discrim.io.tables.text import TextSheet
+from discrim.io.tables.typed import ArraySheet, ParquetSheet
+
+T = TypeVar("T")
+
+Paths = PathLike | Iterable[PathLike]
+#: Told how many files have been read, in fractions too, and how many there are if that is known.
+Progress = Callable[[float, float | None], None]
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+
+
+def as_paths(data: Paths) -> list[Path]:
+    """One path or several, as a list."""
+    paths = [Path(data)] if isinstance(data, str | os.PathLike) else list(map(Path, data))
+    if not paths:
+        raise DataError("There are no files to read.")
+    return paths
+
+
+def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet:
+    """Open a table by its extension. `hints` are names that are expected in its header."""
+    suffix = path.suffix.lower()
+    if layout.sheet is not None and suffix not in _WORKBOOKS:
+        raise DataError(f"--sheet is for workbooks, and {path} is not one.")
+    if layout.labels is not None and suffix != ".npy":
+        raise DataError(f"--labels is for .npy arrays. Name the column of {path} with --label.")
+    if suffix in _WORKBOOKS:
+        from discrim.io.tables.workbook import WorkbookSheet
+
+        return WorkbookSheet(path, layout, hints)
+    if suffix in PARQUET:
+        return ParquetSheet(path, layout)
+    return ArraySheet(path, layout) if suffix == ".npy" else TextSheet(path, layout, hints)
+
+
+def report(progress: Progress | None, sheet: Sheet, number: int, n_files: int) -> None:
+    """Say how far the reading has come, within the file of this number from 0."""
+    if progress is not None:
+        progress(number + (sheet.done or 0), None if sheet.done is None else n_files)
+
+
+class Cluster:
+    """A Dask scheduler's workers, which must see the files under the same absolute paths."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def map(
+        self, task: Callable[[Path], T], paths: Sequence[Path], progress: Progress | None = None
+    ) -> Iterator[T]:
+        """The task's result for each file, in order. Few results wait at any time."""
+        ahead = 2 * max(sum(self._client.nthreads().values()), 1)
+        waiting: deque[Any] = deque()
+        for number in range(len(paths)):
+            for path in paths[number + len(waiting) : number + ahead]:
+                waiting.append(self._client.submit(_work, task, path.absolute(), pure=False))
+            result = waiting.popleft().result()
+            if isinstance(result, DataError | OSError):
+                raise result
+            yield result
+            if progress is not None:
+                progress(number + 1, len(paths))
+
+
+def _work(task: Callable[[Path], T], path: Path) -> T | Exception:
+    """Bad input comes back as a value: a raised error would be logged with users' data in it."""
+    try:
+        with as_worker():
+            return task(path)
+    except (DataError, OSError) as error:
+        return error
+
+
+@contextmanager
+def connected(address: str | None, paths: Sequence[Path]) -> Iterator[Cluster | None]:
+    """The cluster at an address, or None for no address."""
+    if address is None:
+        yield None
+        return
+    if Path("-") in paths:
+        raise DataError("Workers cannot read standard input. Name files that they can see.")
+    try:
+        client = require("distributed", "dask").Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise DataError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield Cluster(client)

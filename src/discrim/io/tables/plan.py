@@ -1,0 +1,123 @@
+"""Which column plays which part: what the caller asks, and what the evidence decides."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from discrim.inputs.errors import DataError, listing
+from discrim.io.tables.sheet import Sheet
+from discrim.io.tables.survey import Evidence
+
+Column = str | int
+ColumnList = Column | Iterable[Column]
+
+TEXT, EMPTY = "text", "empty"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Columns as the caller names them. See `read_table`."""
+
+    label: Column | None = None
+    features: ColumnList | None = None
+    exclude: ColumnList | None = None
+    weights: Column | None = None
+    groups: Column | None = None
+
+    @property
+    def hints(self) -> list[str]:
+        """Names that the header should have."""
+        named = [self.label, self.weights, self.groups]
+        for names in (self.features, self.exclude):
+            named += [names] if isinstance(names, str | int | None) else names
+        texts = [name for name in named if isinstance(name, str)]
+        return [p for text in texts for p in {text, *text.split(",")} if not p.strip().isdecimal()]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The request, in the first file's own column names."""
+
+    label: str | None
+    weights: str | None
+    groups: str | None
+    #: The columns that may be features, and whether the caller chose them.
+    candidates: tuple[str, ...]
+    chosen: bool
+    #: A first column with no name, in a file that names its others.
+    index: str | None
+    #: Every column of the file.
+    columns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, request: Request, sheet: Sheet) -> "Roles":
+        """Look up what the request names."""
+        label = _one(sheet, request.label, "--label") or sheet.label
+        weights = _one(sheet, request.weights, "--weights")
+        groups = _one(sheet, request.groups, "--groups")
+        chosen = None if request.features is None else sheet.choose(request.features)
+        if label in (chosen or ()) or (label and label in (weights, groups)):
+            raise DataError(f"Column {label!r} holds the labels, so it can play no other part.")
+        barred = set(() if request.exclude is None else sheet.choose(request.exclude))
+        if chosen is None:
+            barred |= {name for name in (label, weights, groups) if name}
+        candidates = tuple(name for name in chosen or sheet.columns if name not in barred)
+        index = "column 1" if sheet.named and sheet.columns[0] == "column 1" else None
+        fixed = chosen is not None or sheet.positional
+        return cls(label, weights, groups, candidates, fixed, index, tuple(sheet.columns))
+
+
+def _one(sheet: Sheet, wanted: Column | None, option: str) -> str | None:
+    if wanted is None:
+        return None
+    if len(found := sheet.choose(wanted)) > 1:
+        raise DataError(f"{option} takes one column, not {wanted!r}.")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How rows are read. Two plans are equal if they give the same rows."""
+
+    features: tuple[str, ...]
+    whole_labels: bool
+    #: Why no rows can be read, if so.
+    fault: str | None = None
+    #: The reason for each candidate that is not a feature.
+    left_out: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out, in words."""
+        names = defaultdict(list)
+        for name, reason in self.left_out.items():
+            names[reason].append(name)
+        return [f"Left out {listing('column', names[why], 12)}: {why}." for why in names]
+
+
+def decide(roles: Roles, evidence: Mapping[str, Evidence], whole_labels: bool) -> Plan:
+    """The plan that the evidence so far supports."""
+    reasons = {
+        name: reason
+        for name in (() if roles.chosen else roles.candidates)
+        if (reason := _reason(name, evidence[name], name == roles.index))
+    }
+    features = tuple(name for name in roles.candidates if name not in reasons)
+    counters = [name for name, reason in reasons.items() if reason == "counts the rows"]
+    if not features and len(counters) == 1:
+        features = (counters[0],)
+        del reasons[counters[0]]
+    plan = Plan(features, whole_labels, None, reasons)
+    fault = next((evidence[name].stray for name in features if evidence[name].stray), None)
+    if fault and not roles.chosen:
+        fault += " To leave the column out, use --exclude."
+    if not features:
+        said = " ".join(["No column can serve as a feature.", *plan.notes])
+        fault = f"{said} Name the features with --features, or the separator with --separator."
+    return Plan(features, whole_labels, fault, reasons)
+
+
+def _reason(name: str, evidence: Evidence, unnamed_first: bool) -> str | None:
+    if not evidence.is_numeric:
+        return TEXT if evidence.stray else EMPTY
+    return evidence.identifier(name, unnamed_first)

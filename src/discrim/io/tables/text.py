@@ -1,0 +1,209 @@
+"""Delimited text. Polars parses each chunk, against the columns that the first rows show."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from discrim.inputs.errors import DataError
+from discrim.io.tables.chunks import MAX_LINE_BYTES, Chunks, too_long, wrong_encoding
+from discrim.io.tables.header import SAMPLE_ROWS, Rows, is_number, locate, too_many_cells
+from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, check_width
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+#: A file up to this size is small enough to hold whole.
+_SMALL_BYTES = 1 << 24
+#: Wide rows fill the sample sooner, down to this many.
+_FEWEST_SAMPLE_ROWS = 12
+_SAMPLE_CHARACTERS = 1 << 18
+#: Polars would take a chunk that starts so for compressed, or drop its first character.
+_MAGIC = (b"x", b"(", b"\x1f", b"\xef")
+
+
+class TextSheet(Sheet):
+    """A CSV, TSV or space-separated file."""
+
+    def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
+        super().__init__(path, layout)
+        self._chunks = Chunks(self)
+        self._has_na = False
+        try:
+            head = self._head()
+            stated = re.match(r'"?sep=(.)"?[,;\t]*\r?\n', head, re.IGNORECASE)
+            head = "\n" + head[stated.end() :] if stated else head
+            given = layout.separator or (stated and stated[1])
+            self._separator = _named_separator(given) if given else _find_separator(head)
+            check_width(_most_cells(head, self._separator), self.name)
+            sample = _sample(head, self._separator, (layout.header or 0) + SAMPLE_ROWS)
+            self._grid = locate(self, sample, hints)
+        except BaseException:
+            self.close()
+            raise
+        self._irregular = self._separator == " " or f'{self._separator} "' in head
+
+    @property
+    def dialect(self) -> Dialect:
+        """The file's own, as far as it has been read."""
+        encoding = self._chunks.encoding or "utf-8"
+        return Dialect(self._separator, self._chunks.newline, encoding, self.decimal or ".")
+
+    def read_once(self) -> None:
+        """Stop keeping what a pipe gives."""
+        self._chunks.stop_keeping()
+
+    def close(self) -> None:
+        """Delete what was kept of a pipe."""
+        self._chunks.close()
+
+    def _head(self) -> str:
+        """The first lines: enough for any titles, the header and some rows."""
+        head, lines = b"", (self.layout.header or 0) + _FEWEST_SAMPLE_ROWS
+        for chunk in self._chunks:
+            head += chunk
+            if head.count(b"\n") > lines or len(head) > 2 * MAX_LINE_BYTES:
+                break
+        size = None if self._chunks.compressed else self._chunks.size
+        self.small = (len(head) < _SAMPLE_CHARACTERS) if size is None else size <= _SMALL_BYTES
+        end = max(_SAMPLE_CHARACTERS, len(head) - len(head.split(b"\n", lines)[-1]) - 1)
+        return self._decoded(head[: head.find(b"\n", end) + 1 or None])
+
+    def _decoded(self, data: bytes) -> str:
+        try:
+            return data.decode()
+        except UnicodeDecodeError as error:
+            raise wrong_encoding(self, self._chunks.encoding) from error
+
+    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+        row = 1
+        for chunk in self._whole_rows():
+            # Polars would take 1.234 for a fraction whatever the file's decimal mark.
+            points = self.decimal == "." or (self.decimal is None and self._separator != ";")
+            frame = self._parse(chunk, row, numeric if points and row >= self._grid.first else ())
+            yield self._grid.cut(Block(frame, np.arange(row, row + frame.height)), self)
+            row += frame.height
+
+    def _whole_rows(self) -> Iterator[bytes]:
+        """The chunks, cut again where a quoted cell runs over a line end."""
+        start = rb"[ \t\n]" if self._separator == " " else re.escape(self._separator.encode())
+        quoted = re.compile(rb"(?:\A|(?<=\n)|(?<=" + start + rb')) *"(?:[^"]|"")*+("?)')
+        rest = b""
+        for chunk in self._chunks:
+            chunk = rest + chunk
+            cut = _end_of_rows(chunk, quoted) if b'"' in chunk else len(chunk)
+            chunk, rest = chunk[:cut], chunk[cut:]
+            if len(rest) > MAX_LINE_BYTES:
+                raise too_long(self)
+            if chunk:
+                yield chunk
+        if rest:
+            line = rest[:60].decode(errors="replace").splitlines()[0]
+            raise DataError(f"A quote in {self.name} is never closed, in the row {line!r}.")
+
+    def _parse(self, chunk: bytes, row: int, numeric: Collection[str]) -> pl.DataFrame:
+        """Try the quickest way first: numbers as numbers, then all as text, then row by row."""
+        if not self._irregular:
+            if numeric:
+                with suppress(pl.exceptions.PolarsError):
+                    return self._read(chunk, self._separator, numeric)
+                self._has_na = True
+            with suppress(pl.exceptions.PolarsError):
+                return self._read(chunk, self._separator, ())
+        return self._read(self._regular(chunk, row), ",", ())
+
+    def _read(self, chunk: bytes, separator: str, numeric: Collection[str]) -> pl.DataFrame:
+        padded = chunk.startswith(_MAGIC)
+        schema = {name: pl.Float64 if name in numeric else pl.String for name in self._grid.fields}
+        frame = pl.read_csv(
+            b"\n" + chunk if padded else chunk,
+            has_header=False,
+            separator=separator,
+            schema=schema,
+            missing_columns="insert",
+            null_values=dict.fromkeys(numeric, "NA") if numeric and self._has_na else None,
+            raise_if_empty=False,
+        )
+        return frame.slice(1) if padded else frame
+
+    def _regular(self, chunk: bytes, first: int) -> bytes:
+        """Rows with loose quotes, runs of spaces or extra separators, rewritten as strict CSV."""
+        text, width = io.StringIO(), len(self._grid.fields)
+        writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
+        try:
+            for row, cells in enumerate(_split(self._decoded(chunk), self._separator), first):
+                outside = row >= self._grid.first and any(map(str.strip, cells[width:]))
+                if outside and not self.layout.skipped(np.array([row]))[0]:
+                    raise too_many_cells(self, row)
+                writer.writerow(cells[:width])
+        except csv.Error as error:
+            raise DataError(f"Cannot read {self.name} from row {first} on: {error}.") from error
+        return text.getvalue().encode()
+
+
+def _end_of_rows(chunk: bytes, quoted: re.Pattern[bytes]) -> int:
+    """Where the last whole row ends."""
+    if not chunk.count(b'"') % 2:
+        return len(chunk)
+    cells = list(quoted.finditer(chunk))
+    if not cells or cells[-1][1]:
+        return len(chunk)
+    cut = len(chunk)
+    for cell in reversed(cells):
+        if cell.end() < cut:
+            break
+        cut = chunk.rfind(b"\n", 0, cell.start()) + 1
+    return cut
+
+
+def _split(text: str, separator: str) -> Iterator[list[str]]:
+    lines: Iterable[str] = io.StringIO(text, newline="\n")
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    spaced = separator == " " or f'{separator} "' in text
+    return csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
+
+
+def _sample(head: str, separator: str, n_rows: int) -> Rows:
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(islice(_split(head, separator), n_rows))
+    return rows
+
+
+def _most_cells(head: str, separator: str) -> int:
+    if separator == " " or '"' in head:
+        return 0
+    return max(line.count(separator) for line in head.split("\n")) + 1
+
+
+def _named_separator(name: str) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(name, name)
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise DataError(f"--separator must be one ASCII character, tab or space, not {name!r}.")
+    return separator
+
+
+def _find_separator(head: str) -> str:
+    """The separator that gives the most even rows and the most numbers. Ties go to the first."""
+    if re.fullmatch(r"[^,;\t|\n]*[^\W\d][^,;\t|\n]*\n(\s*-?[0-9]++(,[0-9]+)?\r?\n)++\s*", head):
+        return ";"  # One column, whose only commas are decimal ones.
+    present = [separator for separator in _SEPARATORS if separator in head]
+    scores = {sep: _score(_sample(head[:_SAMPLE_CHARACTERS], sep, 60)) for sep in present}
+    best = max(scores, key=scores.__getitem__, default=",")
+    return best if scores.get(best) else ","
+
+
+def _score(rows: Rows) -> float:
+    rows = [row for row in rows if row]
+    widths = Counter(map(len, rows))
+    width = max(widths, key=lambda size: (widths[size], size), default=0)
+    if width < 2:
+        return 0
+    cells = [c for row in rows[-20:] for c in map(str.strip, row[:100]) if c]
+    return widths[width] / len(rows) + sum(bool(is_number(c)) for c in cells) / max(len(cells), 1)

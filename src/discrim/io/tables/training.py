@@ -1,0 +1,198 @@
+"""Labelled rows from files, a block at a time.
+
+The first block proposes a plan, and every later block checks it. If the whole of the data calls
+for another, as when a column only seemed to count rows, the files are read a second time.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+import polars as pl
+
+from discrim.inputs.arrays import Array
+from discrim.inputs.errors import DataError, listing
+from discrim.inputs.labels import Labels
+from discrim.inputs.matrix import Matrix
+from discrim.io.tables.cells import check_range, read_labels, read_numbers, require_numbers, whole
+from discrim.io.tables.findings import Findings, totals_row
+from discrim.io.tables.opening import open_sheet
+from discrim.io.tables.plan import Plan, Request, Roles, decide
+from discrim.io.tables.sheet import Block, Layout, Sheet
+from discrim.io.tables.survey import Evidence, examine
+
+T = TypeVar("T")
+
+
+class Rows(NamedTuple):
+    """The usable rows of a block."""
+
+    X: Matrix
+    y: Labels | None
+    weights: Array | None
+    groups: Labels | None
+    #: The block that they came from, and its file.
+    block: Block
+    file: str
+
+
+@dataclass
+class Scan(Generic[T]):
+    """The findings of some files, and the summary of their rows under a plan."""
+
+    findings: Findings = field(default_factory=Findings)
+    summary: T | None = None
+
+    def add(self, other: "Scan[T]", combine: Callable[[T, T], T]) -> None:
+        """Take in later rows."""
+        self.findings.add(other.findings)
+        if other.summary is not None:
+            known = self.summary
+            self.summary = other.summary if known is None else combine(known, other.summary)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How each file of one training set is read. It travels to a cluster's workers."""
+
+    layout: Layout
+    hints: tuple[str, ...]
+    roles: Roles
+    plan: Plan
+    #: Whether labels stay text whatever they spell, to match a model's classes.
+    text_labels: bool
+
+    @classmethod
+    def start(cls, sheet: Sheet, request: Request, text_labels: bool) -> "Reader":
+        """The reader whose plan the first rows of the first file propose."""
+        roles = Roles.of(request, sheet)
+        reader = cls(sheet.layout, tuple(request.hints), roles, Plan((), False), text_labels)
+        block = next(sheet.blocks())
+        findings, _, _ = reader._examine(sheet, Block(block.frame[:2000], block.rows[:2000]))
+        return reader.revised(findings)
+
+    def revised(self, findings: Findings) -> "Reader":
+        """This reader, with the plan that the findings support."""
+        whole_labels = not self.text_labels and all(whole(t) is not None for t in findings.labels)
+        return replace(self, plan=decide(self.roles, findings.evidence, whole_labels))
+
+    def scan_path(
+        self, summarize: Callable[[Rows], T | None], combine: Callable[[T, T], T], path: Path
+    ) -> Scan[T]:
+        """Open a file and scan it."""
+        with closing(open_sheet(path, self.layout, self.hints)) as sheet:
+            return self.scan(summarize, combine, sheet)
+
+    def scan(
+        self,
+        summarize: Callable[[Rows], T | None],
+        combine: Callable[[T, T], T],
+        sheet: Sheet,
+        advance: Callable[[], None] = lambda: None,
+    ) -> Scan[T]:
+        """Survey every block of a file, and summarize its rows while the plan allows that."""
+        scan, numeric, tail = Scan[T](), set[str](), list[Block]()
+        for block in self._aligned(sheet, numeric):
+            findings, values, labels = self._examine(sheet, block)
+            rows = self._rows(sheet, block, findings, values, labels)
+            scan.add(Scan(findings, None if rows is None else summarize(rows)), combine)
+            evidence = scan.findings.evidence
+            numeric.clear()
+            numeric.update(name for name in self.plan.features if _is_plain(evidence[name]))
+            tail = [*tail[-1:], block.without(self.plan.features)]
+            advance()
+        if total := totals_row(sheet, tail):
+            raise DataError(total)
+        scan.findings.add(Findings(notes=sheet.notes))
+        return scan
+
+    def _aligned(self, sheet: Sheet, numeric: set[str]) -> Iterator[Block]:
+        """The blocks, with the first file's column names."""
+        roles = self.roles
+        if tuple(sheet.columns) == roles.columns:
+            return sheet.blocks(numeric)
+        own = dict(zip(roles.columns, sheet.find(roles.columns), strict=True))
+        needed = [roles.label, roles.weights, roles.groups, *self.plan.features]
+        if absent := [name for name in needed if name and not own[name]]:
+            raise DataError(
+                f"{sheet.name} lacks {listing('column', absent)}, which the first file has."
+            )
+        taken = set(own.values())
+        if extra := [name for name in sheet.columns if name not in taken]:
+            sheet.notes.append(f"Left out {listing('column', extra)}: not in the first file.")
+        return map(partial(_renamed, own), sheet.blocks(numeric))
+
+    def _examine(self, sheet: Sheet, block: Block) -> tuple[Findings, Array, Labels | None]:
+        candidates = self.roles.candidates
+        numbers = read_numbers(sheet, block, candidates)
+        findings = Findings(examine(sheet, block, candidates, numbers))
+        if self.roles.label is None:
+            return findings, numbers.values, None
+        labels = read_labels(block.frame.get_column(self.roles.label))
+        findings.labels = set(np.asarray(labels.dictionary)) - {""}
+        return findings, numbers.values, labels
+
+    def _rows(
+        self, sheet: Sheet, block: Block, findings: Findings, values: Array, labels: Labels | None
+    ) -> Rows | None:
+        """The block's complete rows, or None if it has none or shows the plan to be wrong."""
+        features, roles = self.plan.features, self.roles
+        y = labels if labels is None or not self.plan.whole_labels else _as_whole(labels)
+        if self.plan.fault or (y is None and labels is not None):
+            return None
+        if features != roles.candidates:
+            place = {name: j for j, name in enumerate(roles.candidates)}
+            values = values[:, [place[name] for name in features]]
+        weights = self._weights(sheet, block)
+        groups = read_labels(block.frame.get_column(roles.groups)) if roles.groups else None
+        parts = {roles.label: labels, roles.weights: weights, roles.groups: groups}
+        for j, name in enumerate(features):
+            if findings.evidence[name].numbers < len(values):
+                parts[name] = values[:, j]
+        gaps = {name: _gaps(part) for name, part in parts.items() if name and part is not None}
+        kept = findings.complete_rows(sheet, block, gaps)
+        if not kept.any():
+            return None
+        check_range(sheet, block, features, values)
+        single = np.array([block.frame.get_column(n).dtype == pl.Float32 for n in features])
+        rows = slice(None) if kept.all() else kept
+        X = Matrix(values[rows], None if sheet.positional else features, single)
+        others: list[Any] = [None if part is None else part[rows] for part in (y, weights, groups)]
+        return Rows(X, others[0], others[1], others[2], block.where(kept), sheet.name)
+
+    def _weights(self, sheet: Sheet, block: Block) -> Array | None:
+        if self.roles.weights is None:
+            return None
+        weights = require_numbers(sheet, block, [self.roles.weights])[:, 0]
+        if len(bad := np.flatnonzero((weights < 0) | np.isinf(weights))):
+            raise DataError(
+                f"Row {block.rows[bad[0]]} of {sheet.name} has the weight {weights[bad[0]]:g}. "
+                "Weights must be finite and not negative."
+            )
+        return weights
+
+
+def _is_plain(evidence: Evidence) -> bool:
+    return evidence.numbers > 0 and not evidence.stray and not evidence.needs_spelling
+
+
+def _renamed(own: dict[str, str | None], block: Block) -> Block:
+    nothing = pl.repeat(None, len(block.rows), dtype=pl.String, eager=True)
+    columns = {name: block.frame.get_column(its) if its else nothing for name, its in own.items()}
+    return Block(pl.DataFrame(columns), block.rows)
+
+
+def _as_whole(labels: Labels) -> Labels | None:
+    """The labels as integers, or None if some are not."""
+    numbers = [whole(text) if text else 0 for text in np.asarray(labels.dictionary)]
+    return None if None in numbers else Labels(labels.values, np.array(numbers, np.int64))
+
+
+def _gaps(part: Labels | Array) -> Array:
+    if isinstance(part, Labels):
+        return np.asarray((np.asarray(part.dictionary) == "")[part.values])
+    return np.asarray(np.isnan(part))
