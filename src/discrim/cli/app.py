@@ -6,6 +6,7 @@ import typer
 
 from discrim import __version__
 from discrim.cli.fit import fit
+from discrim.cli.geometry import boundary, plot
 from discrim.cli.messages import guarded
 from discrim.cli.models import merge, show
 from discrim.cli.options import flattened
@@ -36,5 +37,5 @@ def _discrim(
     """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
 
 
-for _command in (fit, predict, show, merge):
+for _command in (fit, predict, show, boundary, plot, merge):
     app.command()(flattened(guarded(_command)))

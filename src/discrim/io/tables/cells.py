@@ -192,7 +192,7 @@ def whole(text: str) -> int | None:
 def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
     """Labels read from a file, each as the class that it spells, or unchanged if there is none."""
     known = {tidy(str(label)): label for label in classes.tolist()}
-    numbers: dict[float | None, Any] = {
+    numbers: dict[Any, Any] = {
         label: label for label in classes.tolist() if isinstance(label, int | float)
     } | {number: label for text, label in known.items() if (number := whole(text)) is not None}
     truths = {text.lower(): known[text] for text in ("True", "False") if text in known}
