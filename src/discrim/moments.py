@@ -152,7 +152,7 @@ def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) ->
         if not (present := first < len(codes)).all():
             numbers = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
             classes, codes, first = classes[present], numbers[codes], first[present]
-    check_classes(classes, n if batch.whole and weights is None else None)
+    check_classes(classes)
     wide = n < d and scatter != "diagonal"
     _check_room(n * d if wide else matrix_count(scatter, len(classes)) * d * d, len(classes), d)
     tally = Tally(X, codes, weights, X.dense(first), "diagonal" if wide else scatter)
@@ -195,7 +195,8 @@ def _check_room(n_numbers: int, n_classes: int, d: int) -> None:
         8 * _WORKING_COPIES * (n_numbers + 3 * n_classes * d),
         f"The covariances of {n_classes:,} classes in {d:,} features",
         "Use a method that keeps less: lda has one matrix for all classes, and diagonal, "
-        "naive-bayes and minimum-distance have none. Or use fewer features.",
+        "naive-bayes and minimum-distance have none. Or use fewer features. If so many classes "
+        "are a surprise, the label column may be a measurement.",
     )
 
 

@@ -35,6 +35,10 @@ class Diagonal(Frozen):
         """y R⁻¹, the inverse of `whiten`."""
         return np.asarray(white / self.scales[which, None, :])
 
+    def untransposed(self, weights: Array, which: slice = EVERY) -> Array:
+        """w R⁻ᵀ, the inverse of `transposed`."""
+        return self.color(weights, which)
+
     def log_determinants(self) -> Array:
         """ln |Σ| for each matrix."""
         return np.asarray(-2 * np.log(self.scales).sum(axis=1))
@@ -73,6 +77,10 @@ class Triangular(Frozen):
     def color(self, white: Array, which: slice = EVERY) -> Array:
         """y R⁻¹."""
         return np.asarray(white @ invert_upper(self.matrices[which].copy()))
+
+    def untransposed(self, weights: Array, which: slice = EVERY) -> Array:
+        """w R⁻ᵀ."""
+        return np.asarray(weights @ invert_upper(self.matrices[which].copy()).mT)
 
     def log_determinants(self) -> Array:
         """ln |Σ| for each matrix."""
@@ -123,6 +131,9 @@ class LowRank(Frozen):
         along = ((rows * scales) @ self.basis.mT @ mix) * amounts[:, None, :]
         return rows + (along @ mix.mT @ self.basis) * scales
 
+    def _root(self, rows: AnyArray, which: slice) -> AnyArray:
+        return self._power(rows, which, 1 / (1 + np.sqrt(1 + self.gains[which])))
+
     def _inverse_root(self, rows: AnyArray, which: slice) -> AnyArray:
         roots = (1 + self.gains[which, :]) ** 0.5
         return self._power(rows, which, -1 / (roots * (roots + 1)))
@@ -137,8 +148,11 @@ class LowRank(Frozen):
 
     def color(self, white: Array, which: slice = EVERY) -> Array:
         """y R⁻¹."""
-        amounts = 1 / (1 + np.sqrt(1 + self.gains[which]))
-        return np.asarray(self._power(white, which, amounts) / self.scales[which, None, :])
+        return np.asarray(self._root(white, which) / self.scales[which, None, :])
+
+    def untransposed(self, weights: Array, which: slice = EVERY) -> Array:
+        """w R⁻ᵀ."""
+        return np.asarray(self._root(weights / self.scales[which, None, :], which))
 
     def log_determinants(self) -> Array:
         """ln |Σ| for each matrix."""

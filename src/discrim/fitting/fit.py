@@ -13,7 +13,7 @@ from discrim.fitting.tuning import affordable_scatter, tune
 from discrim.inputs.arrays import to_host
 from discrim.inputs.errors import DataError, warn
 from discrim.inputs.limits import check_classes
-from discrim.inputs.sources import Batch, Source, as_source
+from discrim.inputs.sources import Batch, Source, TrainingSet, as_source
 from discrim.methods.table import METHODS, as_settings, needs_tuning, scatter_for
 from discrim.methods.task import needs_rows
 from discrim.model.model import Model
@@ -37,7 +37,8 @@ def fit(
 
     Args:
         X: Rows by features: an array, a data frame, a sparse matrix, a PyTorch or CuPy array or
-            a Dask collection. Or, without `y`, a `Moments` or an iterable of (X, y) batches.
+            a Dask collection. Or, without `y`, a `Moments`, an iterable of (X, y) batches, or
+            the result of `read_areas`.
         y: One label for each row.
         method: "auto", "minimum-distance", "isotropic", "diagonal", "shrunken-centroids",
             "naive-bayes", "lda", "qda", "rda", "least-squares", "exact" or "perceptron".
@@ -53,6 +54,12 @@ def fit(
     """
     if isinstance(y, str) and y in METHODS:
         y, method = None, y
+    if y is None and isinstance(X, TrainingSet):
+        if priors is None and method in METHODS and "priors" in METHODS[method].options:
+            priors = X.priors
+        if groups is None and (calibrate or needs_tuning(as_settings(method, priors, **options))):
+            groups = X.groups
+        X, y = X.X, X.y
     settings = as_settings(method, priors, **options)
     if isinstance(X, Moments):
         if calibrate or any(part is not None for part in (y, sample_weight, groups)):

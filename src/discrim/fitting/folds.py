@@ -13,7 +13,6 @@ from discrim.engine.sums import Scatter
 from discrim.fitting.keys import dealt_folds, hashed_folds, row_keys
 from discrim.inputs.arrays import Array, is_sparse, to_host
 from discrim.inputs.labels import Labels, join_labels, sort_classes
-from discrim.inputs.limits import check_classes
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, has_rows, no_rows
 from discrim.moments import Moments, check_same_width, summarize
@@ -87,7 +86,6 @@ def split(source: Source, scatter: ScatterChoice, seed: int) -> Folded:
             raise no_rows()
         if len(source) <= held_limit(source.X.values, 1) or source.groups is not None:
             encoded = encode(source.y, source.X)
-            check_classes(encoded.classes, len(source))
             folds = dealt_folds(source, encoded, N_FOLDS, seed)
             if len(source) <= held_limit(source.X.values, len(encoded.classes)):
                 kept = scatter(len(source), source.X.shape[1], len(encoded.classes))
@@ -127,7 +125,6 @@ def _partial(
     batch: Batch, scatter: ScatterChoice, seed: int, folds: Array | None = None
 ) -> _Partial:
     encoded, (n, d) = encode(batch.y, batch.X), batch.X.shape
-    check_classes(encoded.classes, n if batch.whole else None)
     keys = row_keys(batch.X, encoded, seed)
     folds = hashed_folds(batch, keys, N_FOLDS, seed) if folds is None else folds
     weights = np.ones(n) if batch.weights is None else batch.weights

@@ -21,14 +21,18 @@ class Paths:
         if not self.exist:
             return
         self.columns, self.pooled = columns, pooled_spread(columns)
+        self.least = 0.0
         if not isinstance(self.pooled, Wide):
-            self.columns, self.pooled, *_ = mend_pooled(columns, self.pooled, [])
+            self.columns, self.pooled, self.least, _ = mend_pooled(columns, self.pooled, [])
         center = median_center(self.columns.moments.means)
         self.rows = X.dense()[:, self.columns.used] - center
         self.means = self.columns.moments.means - center
 
     def scores(self, pooling: float, shrinkage: Array) -> Array:
-        """Scores (S, K, n) for S shrinkages. They are NaN where a matrix is singular."""
+        """Scores (S, K, n) for S rising shrinkages. They are NaN for a singular matrix."""
+        if pooling > 0 and self.least < shrinkage[1]:
+            # An unshrunk fit would take this slight shrinkage by itself.
+            shrinkage = np.maximum(shrinkage, self.least)
         with np.errstate(divide="ignore", invalid="ignore"):
             return self._per_class(pooling, shrinkage) if pooling < 1 else self._shared(shrinkage)
 

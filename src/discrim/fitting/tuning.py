@@ -134,9 +134,9 @@ def _ranking(
 ) -> tuple[Candidate, ...]:
     """The choice, then the other candidates by error.
 
-    Among those within one standard error of the least error, the choice has the best Brier score.
-    On a tie it is the simplest: the most pooled, then the diagonal, then the least shrunk, whose
-    typicality has a formula.
+    Among those within two standard errors of the least error, the choice has the best Brier
+    score. On a tie it is the simplest: the most pooled, then the diagonal, then the unshrunk,
+    whose typicality has a formula.
     """
     candidates = [
         Candidate(_settings_at(settings, point).method, *point, round(error, 12), round(brier, 12))
@@ -145,7 +145,9 @@ def _ranking(
     ]
     least = min(candidate.error for candidate in candidates)
     close = [
-        c for c in candidates if c.error <= least + np.sqrt(max(0, least * (1 - least)) / n_held)
+        c
+        for c in candidates
+        if c.error <= least + 2 * np.sqrt(max(0, least * (1 - least)) / n_held)
     ]
     best = min(candidate.brier for candidate in close)
     tied = [candidate for candidate in close if candidate.brier <= 1.005 * best + 1e-5]

@@ -1,9 +1,10 @@
 """Dask collections as a source of rows: one task a partition, and a tree of merges."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import numpy as np
 
@@ -27,10 +28,8 @@ class Partitions:
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         """Summarize on the workers. Only the last summary reaches the client."""
         delayed = require("dask", "dask").delayed
-        summary, merged = (
-            delayed(partial(task, function), name=task.__name__.strip("_") + f"-{id(function)}")
-            for task, function in ((_summarize, summarize), (_merge, combine))
-        )
+        summary = delayed(partial(_summarize, summarize), name=f"summarize-{uuid4().hex}")
+        merged = delayed(partial(_merge, combine), name=f"merge-{uuid4().hex}")
         level = [summary(part, number) for number, part in enumerate(self.parts)]
         while len(level) > 1:
             level = [merged(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
@@ -45,7 +44,7 @@ def _summarize(summarize: Callable[[Batch], T], part: tuple[Any, ...], number: i
     if part[0].shape[0] == 0:
         return None
     try:
-        batch = replace(as_batch(*part), whole=False)
+        batch = as_batch(*part)
         with as_worker():
             return summarize(batch) if has_rows(batch) else None
     except DataError as error:
@@ -108,7 +107,7 @@ def map_partitions(method: Callable[[Any, Any], Array], model: Any, X: Any) -> A
     # A trial with no rows raises at once whatever the columns or the model rule out.
     nothing = method(model, X._meta if _is_frame(X) else np.empty((0, X.shape[1])))
     shared = dask.delayed(model, traverse=False)
-    task = dask.delayed(partial(_apply, method), name=f"discrim-{id(method)}")
+    task = dask.delayed(partial(_apply, method), name=f"discrim-{uuid4().hex}")
     pieces = X.to_delayed() if _is_frame(X) else X.to_delayed().ravel()
     sizes = [np.nan] * len(pieces) if _is_frame(X) else X.chunks[0]
     blocks = [

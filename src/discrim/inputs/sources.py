@@ -25,8 +25,6 @@ class Batch:
     y: Labels
     weights: Array | None = None
     groups: Labels | None = None
-    #: Whether these are all the rows that there are.
-    whole: bool = False
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -54,6 +52,16 @@ class Source(Protocol):
         """Summarize each batch that has rows, and combine the summaries in order."""
 
 
+@runtime_checkable
+class TrainingSet(Protocol):
+    """Rows that bring their own labels, groups and default priors, as training areas do."""
+
+    X: Any
+    y: Any
+    groups: Any
+    priors: Any
+
+
 @dataclass(frozen=True)
 class Stream:
     """An iterable of (X, y), (X, y, weights) or (X, y, weights, groups), read once."""
@@ -71,7 +79,7 @@ class Stream:
             if not paired or np.isscalar(parts[0]):
                 raise DataError("Give labels y beside X, or an iterable of (X, y) batches.")
             batch = as_batch(*parts, wanted=names)
-            yield replace(batch, X=replace(batch.X, start=start), whole=False)
+            yield replace(batch, X=replace(batch.X, start=start))
             start, names = start + len(batch), names or batch.X.names
 
 
@@ -107,7 +115,6 @@ def as_batch(
         as_labels(y),
         None if weights is None else _as_weights(weights),
         None if groups is None else as_labels(groups, "groups"),
-        whole=True,
     )
     for name, part in (("y", batch.y), ("sample_weight", batch.weights), ("groups", batch.groups)):
         if part is not None and len(part) != len(batch):

@@ -67,7 +67,7 @@ def judge_columns(moments: Moments, unbiased: bool, notes: list[str]) -> Columns
     squared_means = moments.means**2
     resolution = np.maximum(4 * EPSILON_64, moments.epsilon / 2) ** 2 * squared_means
     flat = own <= resolution
-    rounding = np.minimum(moments.epsilon**2 * squared_means, own / 16)
+    rounding = np.minimum(4 * moments.epsilon**2 * squared_means, own / 16)
     everywhere, floor = flat.all(axis=0), np.zeros(d)
     columns = Columns(moments, np.arange(d), divisors, own, flat & ~everywhere, floor, rounding)
     if not everywhere.any() and own.max(axis=0).min() > MAX_MAGNITUDE**-2:

@@ -34,8 +34,6 @@ Shrinkage: TypeAlias = float | Literal["auto"]
 
 #: Shrinkage below this is too little to lift a flat direction clear of rounding.
 _NEGLIGIBLE = 1e-8
-#: Enough shrinkage to factorize, and little enough to keep a direction that separates exactly.
-_SLIGHT = 1e-6
 
 
 class Estimate(NamedTuple):
@@ -112,7 +110,7 @@ def mend_pooled(columns: Columns, spread: Spread, notes: list[str]) -> Pooled:
     factors, singular = spread.factorize(pooled_noise(columns, spread))
     if not singular[0]:
         return Pooled(columns, spread, factors=factors)
-    independent, telling = examine(columns, spread)
+    independent, telling, slight = examine(columns, spread)
     r, dof = len(columns.used), columns.dof.sum()
     if independent is not None and 0 < len(independent) < min(r, columns.moments.counts.sum()):
         redundant = np.setdiff1d(np.arange(r), independent)
@@ -123,9 +121,9 @@ def mend_pooled(columns: Columns, spread: Spread, notes: list[str]) -> Pooled:
         notes.append(
             f"A combination of {columns.named(telling)} has no spread within any class, yet the "
             "classes differ in it. This is likely a leak of the label. The covariance was "
-            f"shrunk by {_SLIGHT:g} so that it can be inverted."
+            f"shrunk by {slight:.1g} so that it can be inverted."
         )
-        return Pooled(columns, spread, _SLIGHT)
+        return Pooled(columns, spread, slight)
     amount = float(oracle_shrinkage(spread, np.array([dof]))[0])
     notes.append(
         f"The covariance is singular: {columns.moments.counts.sum():,} rows in "

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discrim.engine.forms import median_center
+from discrim.engine.forms import median_center, squared_norms
 from discrim.inputs.arrays import Array
 from discrim.model.columns import Columns
 from discrim.model.spreads import Spread
@@ -17,6 +17,8 @@ class Flatness(NamedTuple):
     independent: Array | None
     #: The columns along which the class means differ though no class has any spread.
     telling: Array
+    #: A shrinkage that clears the rounding, yet keeps those differences many deviations wide.
+    slight: float = 0.0
 
 
 def pooled_noise(columns: Columns, pooled: Spread) -> Array:
@@ -32,13 +34,19 @@ def examine(columns: Columns, pooled: Spread) -> Flatness:
     noise, means = pooled_noise(columns, pooled)[0], columns.moments.means
     varying, flat = pooled.directions(noise)
     scales = np.where(columns.floor > 0, 0, noise**-0.5)
-    offsets = (means - median_center(means)) * scales
+    # The median itself may lie off the span of the rows, so the mean nearest to it is the origin.
+    origin = means[squared_norms((means - median_center(means)) * scales).argmin()]
+    offsets = (means - origin) * scales
     unexplained = offsets - offsets @ varying.T @ varying
-    rounding = columns.moments.epsilon * np.abs(means) * scales + 1e-13 * np.abs(offsets)
+    rounding = columns.moments.epsilon * (np.abs(means) + np.abs(origin)) * scales + 1e-13 * np.abs(
+        offsets
+    )
     allowed = 4 * (1 + np.linalg.norm(rounding, axis=1))
     if (np.linalg.norm(unexplained, axis=1) > allowed).any():
         involved = np.abs(unexplained).max(axis=0)
-        return Flatness(None, involved > 1e-3 * involved.max())
+        rounding_share = float((noise / pooled.variances[0]).max())
+        slight = max(4 * rounding_share, min(1e-6, 1e-4 * rounding_share * involved.max() ** 2))
+        return Flatness(None, involved > 1e-3 * involved.max(), slight)
     keep = np.ones(len(noise), dtype=bool)
     if flat is None:
         keep = columns.floor > 0

@@ -63,6 +63,13 @@ class Gaussians(Frozen):
         """Rows (n, d) times class k's inverse covariance, which is zero for columns not in use."""
         return self.weights_of(self.whiten(offsets, k), k)
 
+    def root_along(self, weights: Array, k: int = 0) -> Array:
+        """A, (r, m), with AᵀA = weightsᵀ Σ_k weights for weights (d, m), and no r × r matrix."""
+        on_used = weights[self.used]
+        if self.completion is not None:
+            on_used = on_used + self.completion @ weights[self.redundant]
+        return np.asarray(self.factors.untransposed(on_used.T[None], self._factor_of(k))[0].T)
+
     def covariance(self, k: int = 0) -> Array:
         """Class k's d × d covariance."""
         root = self.color(np.eye(len(self.used)), k)

@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from discrim.engine import choice
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(params=["portable", "fused"])
+def engine(request, monkeypatch):
+    """Send host arrays of any size to one engine."""
+    threshold = 0 if request.param == "fused" else float("inf")
+    monkeypatch.setattr(choice, "FUSED_CELLS", threshold)
+    monkeypatch.setattr(choice, "FUSED_PRODUCTS", threshold)
+    return request.param

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+import discrim
+from discrim.fitting.paths import Paths
+from discrim.fitting.tuning import affordable_scatter
+from discrim.inputs.matrix import as_matrix
+
+from support import blobs, quiet_fit
+
+CORRELATED = 0.1 * np.eye(6) + 0.9
+
+
+@pytest.mark.parametrize("d", [5, 50])
+@pytest.mark.parametrize("pooling", [0, 0.5, 1])
+def test_a_path_equals_one_fit_for_each_shrinkage(d, pooling):
+    X, y = blobs(12, d, apart=0.2)
+    X[y == 0, 1] = 2
+    new, shrinkages = blobs(5, d, seed=1, apart=0.2)[0], np.array([0, 0.01, 0.5, 0.9])
+    path = Paths(discrim.Moments.of(X, y), as_matrix(new), True).scores(pooling, shrinkages)
+    assert np.isnan(path[0]).any() == (d == 50)
+    for scores, shrinkage in list(zip(path, shrinkages, strict=True))[d == 50 :]:
+        model = quiet_fit(X, y, "rda", pooling=pooling, shrinkage=shrinkage)
+        assert_allclose(softmax(scores.T, axis=1), model.predict_proba(new), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("covariance", "expected"),
+    [(CORRELATED, {"lda"}), ([CORRELATED, np.eye(6)], {"qda"}), (np.eye(6), {"diagonal"})],
+)
+def test_auto_finds_the_structure(covariance, expected):
+    truth = discrim.from_gaussians([np.zeros(6), np.eye(6)[0]], covariance)
+    model = discrim.fit(*truth.sample(4000, seed=0))
+    assert model.method in expected
+    assert model.ranking[0].method == model.method
+
+
+def test_auto_claims_no_more_than_it_delivers():
+    truth = discrim.from_gaussians([np.zeros(20), np.full(20, 1.1)], 0.1 * np.eye(20) + 0.9)
+    X, y = truth.sample(5000, seed=99)
+    for seed in range(5):
+        decisions = discrim.fit(*truth.sample(200, seed)).classify(X)
+        assert decisions.probability.mean() - np.mean(decisions.label == y) < 0.08
+
+
+def test_tuning_follows_the_priors():
+    X, y = blobs(apart=0.5)
+    assert (
+        discrim.fit(X, y, priors=[0.98, 0.01, 0.01]).ranking[0].error
+        < 0.03
+        < discrim.fit(X, y).ranking[0].error
+    )
+
+
+def test_rda_tunes_only_what_is_not_given():
+    X, y = blobs()
+    assert {c.pooling for c in discrim.fit(X, y, "rda", pooling=0.3).ranking} == {0.3}
+    assert {c.shrinkage for c in discrim.fit(X, y, "rda", shrinkage="auto").ranking} == {"auto"}
+    with pytest.raises(discrim.DataError, match="moments hold none"):
+        discrim.fit(discrim.Moments.of(X, y), method="rda", pooling=0.3)
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_copies_and_groups_stay_in_one_fold(copies):
+    rng = np.random.default_rng(0)
+    subject = np.repeat(np.arange(40), 5)
+    X, y = rng.normal(size=(40, 30))[subject], subject % 2
+    if copies:
+        assert quiet_fit(X, y).ranking[0].error > 0.25
+    else:
+        X += 0.05 * rng.normal(size=X.shape)
+        assert (
+            quiet_fit(X, y).ranking[0].error
+            < 0.05
+            < 0.25
+            < quiet_fit(X, y, groups=subject).ranking[0].error
+        )
+
+
+def test_large_data_gives_one_choice_however_it_is_cut():
+    X, y = blobs(9000, apart=0.5)
+    y[np.flatnonzero(y == 2)[30:]] = 1
+    whole = discrim.fit(X, y)
+    streamed = discrim.fit((X[i : i + 4000], y[i : i + 4000]) for i in range(0, len(y), 4000))
+    assert_allclose([c[3:] for c in streamed.ranking], [c[3:] for c in whole.ranking], atol=1e-9)
+    fixed = discrim.fit(X, y, whole.method, **whole.settings.options)
+    assert_allclose(streamed.predict_proba(X), fixed.predict_proba(X), atol=1e-9)
+
+
+def test_costly_candidates_are_passed_over():
+    assert affordable_scatter(10**7, 30, 10) == "per-class"
+    assert affordable_scatter(100, 50_000, 4) == "per-class"
+    assert affordable_scatter(10**6, 768, 1000) == "pooled"
+    assert affordable_scatter(10**5, 10**6, 20) == "diagonal"

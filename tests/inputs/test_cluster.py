@@ -1,0 +1,88 @@
+"""Dask collections on a real cluster of worker processes, against the local fit."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import discrim
+
+from support import blobs
+
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+X, y = blobs(8000, apart=0.6)
+X, y = X[np.argsort(y, kind="stable")], np.sort(y)
+#: Some partitions are empty, and most lack classes.
+CHUNKS = (5000, 0, 1, 6999, 0, 4000, 3000, 5000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+@pytest.mark.parametrize("method", ["naive-bayes", "lda", "qda", "auto"])
+def test_arrays(method):
+    rows, weights = da.from_array(X, chunks=(CHUNKS, 3)), np.arange(len(y)) % 3
+    model = discrim.fit(rows, da.from_array(y, chunks=7000), method, sample_weight=weights)
+    local, lazy = discrim.fit(X, y, method, sample_weight=weights), model.predict_proba(rows)
+    assert model.settings == local.settings
+    assert isinstance(lazy, da.Array)
+    assert_allclose(lazy.compute(), local.predict_proba(X), atol=1e-9)
+
+
+def test_frames():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(label=np.array(["x", "y", "z"])[y])
+    collection = dd.from_pandas(frame, npartitions=6)
+    collection, frame = collection[collection.label != "y"], frame[frame.label != "y"]
+    model = discrim.fit(collection[list("abcd")], collection["label"], "qda")
+    local = discrim.fit(frame[list("abcd")], frame["label"], "qda")
+    assert_array_equal(model.predict(collection).compute(), local.predict(frame))
+    with pytest.raises(discrim.DataError, match="lacks column 'd'"):
+        model.predict(collection[list("abc")])
+
+
+def test_a_bad_cell_is_placed():
+    holed = np.where(np.arange(X.size).reshape(X.shape) == 4 * 5000 + 2, np.nan, X)
+    with pytest.raises(discrim.DataError, match="partition 2.*row 0, column 2"):
+        discrim.fit(da.from_array(holed, chunks=(CHUNKS, 4)), y, "lda")
+
+
+def test_a_worker_killed_in_mid_fit(tmp_path):
+    marker = str(tmp_path / "killed")
+
+    def die_once(block):
+        if len(block) == 4000 and not Path(marker).exists():
+            Path(marker).touch()
+            os._exit(1)
+        return block
+
+    rows = da.from_array(X, chunks=(CHUNKS, 4)).map_blocks(die_once, dtype=float)
+    model = discrim.fit(rows, y, "qda")
+    assert Path(marker).exists()
+    assert_array_equal(model.moments.counts, [8000] * 3)
+    assert_allclose(model.scores(X), discrim.fit(X, y, "qda").scores(X))
+
+
+def test_workers_keep_to_one_thread(client):
+    def threads():
+        from threadpoolctl import threadpool_info
+
+        from discrim.inputs.threads import as_worker, thread_count
+
+        with as_worker():
+            return {thread_count(), min(pool["num_threads"] for pool in threadpool_info())}
+
+    assert client.submit(threads).result() == {1}

@@ -1,0 +1,93 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import discrim
+from discrim import DataError
+from discrim.inputs import frames
+
+from support import blobs, oracle_posterior, quiet_fit
+
+LIBRARIES = [
+    pd.DataFrame,
+    lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    pl.DataFrame,
+    pa.table,
+]
+X, y = blobs()
+COLUMNS = {
+    "a": X[:, 0],
+    "b": X[:, 1].astype("f4"),
+    "c": (100 * X[:, 2]).astype("i2"),
+    "d": X[:, 3] > np.median(X[:, 3]) + X[:, 0] / 9,
+}
+VALUES = np.column_stack(list(COLUMNS.values())).astype(float)
+TEXTS = np.array(["x", "y", "z"])[y]
+
+
+@pytest.fixture(autouse=True, params=["copied", "by block"])
+def conversion(request, monkeypatch):
+    if request.param == "by block":
+        monkeypatch.setattr(frames, "_COPY_CELLS", 0)
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("frame", LIBRARIES)
+def test_columns_are_matched_by_name(frame):
+    table = frame({"label": TEXTS, **dict(reversed(COLUMNS.items()))})
+    model = discrim.fit(frame(COLUMNS), table["label"], "lda")
+    assert model.features == tuple("abcd")
+    assert_allclose(model.predict_proba(table), oracle_posterior(VALUES, y, "lda"), atol=1e-10)
+    assert_array_equal(model.classify(table).label, model.predict(VALUES))
+    for method in ("auto", "perceptron", "least-squares"):
+        assert_allclose(
+            quiet_fit(frame(COLUMNS), y, method).scores(table),
+            quiet_fit(VALUES, y, method).scores(VALUES),
+            atol=1e-8,
+        )
+
+
+@pytest.mark.parametrize("frame", LIBRARIES)
+def test_refusals_name_the_column(frame):
+    model = discrim.fit(frame(COLUMNS), y, "lda")
+    with pytest.raises(DataError, match="lacks columns 'b', 'c', 'd'"):
+        model.predict(frame({"a": [1.0]}))
+    with pytest.raises(DataError, match="numbers, unlike column 'note'"):
+        discrim.fit(frame({**COLUMNS, "note": TEXTS}), y, "lda")
+    holed = frame({"a": [1.0, 2], "b": [1.0, 2], "c": [1, None], "d": [True, False]})
+    with pytest.raises(DataError, match="missing.*row 1, column 'c'"):
+        model.predict(holed)
+    assert model.classify(holed).status.tolist() == ["ok", "partial"]
+
+
+def test_repeated_names_are_refused():
+    with pytest.raises(DataError, match="column 'a' more than once"):
+        discrim.fit(pd.DataFrame(X, columns=list("abca")), y, "lda")
+
+
+def test_a_float32_column_does_not_coarsen_its_neighbors():
+    model = discrim.fit(
+        pd.DataFrame({"time": 1.7e9 + X[:, 0], "level": X[:, 1].astype("f4")}), y, "lda"
+    )
+    assert model.notes == ()
+
+
+@pytest.mark.parametrize(
+    "whole",
+    [np.asarray, pd.DataFrame, lambda rows: pd.concat([pd.Series(c) for c in rows.T], axis=1)],
+)
+def test_large_inputs_are_neither_copied_nor_changed(whole):
+    rows = np.random.default_rng(0).normal(size=(200_000, 40))
+    data, labels = whole(rows.copy()), np.arange(len(rows)) % 3
+    discrim.fit(data, labels, "lda").predict(data)
+    tracemalloc.start()
+    discrim.fit(data, labels, "lda").predict(data)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 3
+    assert_array_equal(data, rows)

@@ -1,0 +1,116 @@
+"""Sparse matrices, and arrays that live on a device, against NumPy arrays of the same values."""
+
+import tracemalloc
+
+import array_api_strict as strict
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import discrim
+from discrim.inputs.arrays import to_host
+
+from support import blobs, quiet_fit
+
+X, y = blobs(d=9)
+THIN = np.where(np.abs(X) > 1.2, X, 0)
+THIN[:, 0], THIN[:, 1], THIN[:, 2] = 0, 0.7, X[:, 2] + 1e7
+ON_SPARSE = ["minimum-distance", "isotropic", "diagonal", "naive-bayes", "perceptron"]
+
+
+@pytest.mark.parametrize("container", [sparse.csr_matrix, sparse.csc_array, sparse.coo_array])
+@pytest.mark.parametrize("method", [*ON_SPARSE, "lda", "qda", "least-squares", "auto"])
+def test_sparse_equals_dense(container, method):
+    rows = THIN[:, 3:] if method == "perceptron" else THIN
+    options = (
+        {"max_epochs": 20} if method == "perceptron" else {"sample_weight": np.arange(300) % 4 / 2}
+    )
+    ours, dense = (quiet_fit(values, y, method, **options) for values in (container(rows), rows))
+    assert ours.notes == dense.notes
+    assert_allclose(ours.scores(container(rows)), dense.scores(rows), atol=1e-6)
+    assert_array_equal(ours.predict(container(rows)), ours.predict(rows))
+    assert_array_equal(ours.classify(container(rows)).label, ours.predict(rows))
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [*((m, {}) for m in ON_SPARSE), ("minimum-distance", {"metric": "cosine"})],
+)
+def test_sparse_is_never_made_dense(method, options):
+    labels = np.arange(5000) % 2
+    rows = sparse.hstack(
+        [sparse.random_array((5000, 50_000), density=2e-4, rng=0), 9.0 * np.eye(2)[labels]],
+        format="csr",
+    )
+    quiet_fit(rows[:9], labels[:9], method, **options)
+    tracemalloc.start()
+    predicted = quiet_fit(rows, labels, method, **options).classify(rows).label
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6
+    assert_array_equal(predicted, labels)
+
+
+def test_a_bad_stored_value_is_named():
+    rows = THIN.copy()
+    rows[17, 4] = np.nan
+    for call in (
+        quiet_fit(THIN, y, "diagonal").predict,
+        lambda rows: discrim.fit(rows, y, "diagonal"),
+    ):
+        with pytest.raises(discrim.DataError, match="row 17, column 4"):
+            call(sparse.csr_array(rows))
+
+
+@pytest.fixture(params=["strict", "torch", "torch-cuda", "cupy"])
+def place(request):
+    """Moves a NumPy array to a device."""
+    if request.param == "strict":
+        return strict.asarray
+    module = pytest.importorskip(request.param.partition("-")[0])
+    if request.param == "torch-cuda":
+        if not module.cuda.is_available():
+            pytest.skip("there is no GPU")
+        return lambda values: module.asarray(values, device="cuda")
+    return module.asarray
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [(m, {}) for m in ("lda", "qda", "naive-bayes", "auto", "least-squares", "perceptron")]
+    + [("minimum-distance", {"metric": m}) for m in ("chebyshev", "cosine")],
+)
+@pytest.mark.parametrize(
+    "rows",
+    [X.astype("f4"), np.c_[X, np.ones(300)], blobs(100, 320)[0]],
+    ids=["float32", "constant", "wide"],
+)
+def test_results_stay_on_the_device(place, method, options, rows):
+    if method == "auto" and rows.shape[1] > 300:
+        method, options = "rda", {"pooling": 0.5, "shrinkage": 0.5}
+    there = place(rows)
+    ours, host = (
+        quiet_fit(there, place(y), method, **options),
+        quiet_fit(rows, y, method, **options),
+    )
+    names = ["predict", "scores", "transform", *["distances"] * host.has_distances]
+    for name in names + ["predict_proba", "predict_log_proba", "log_density"] * bool(
+        host.gaussians
+    ):
+        result = getattr(ours, name)(there)
+        assert (type(result), result.device) == (type(there), there.device)
+        assert_allclose(to_host(result), getattr(host, name)(rows), atol=1e-7, err_msg=name)
+
+
+def test_ties_text_labels_weights_and_bad_cells_on_a_device(place):
+    assert_array_equal(
+        to_host(discrim.from_gaussians([0, 2], 1).predict(place(np.array([[1.0], [3.0]])))), [0, 1]
+    )
+    texts, weights = np.array(list("abc"))[y], np.arange(300.0) % 3
+    model = discrim.fit(place(X), texts, "qda", sample_weight=place(weights))
+    assert_array_equal(
+        model.predict(place(X)), discrim.fit(X, texts, "qda", sample_weight=weights).predict(X)
+    )
+    with pytest.raises(discrim.DataError, match="row 0, column 0"):
+        model.predict(place(X * np.nan))

@@ -1,0 +1,141 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import BaggingClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
+
+import discrim
+from discrim.estimators import base
+
+from support import blobs
+
+FIXED = [
+    discrim.MinimumDistanceClassifier(),
+    discrim.MinimumDistanceClassifier("manhattan"),
+    discrim.NaiveBayes(),
+    discrim.LinearDiscriminant(),
+    discrim.LinearDiscriminant("diagonal"),
+    discrim.LinearDiscriminant(shrinkage="auto"),
+    discrim.QuadraticDiscriminant(),
+    discrim.RegularizedDiscriminant(0.5, 0.1),
+    discrim.LeastSquaresClassifier(),
+]
+ALL = [*FIXED, discrim.RegularizedDiscriminant(), discrim.AutoDiscriminant(), discrim.Perceptron()]
+quietly = pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+
+
+@quietly
+@pytest.mark.parametrize("estimator", ALL, ids=repr)
+def test_scikit_learn_checks(estimator):
+    results = check_estimator(estimator, on_fail=None, on_skip=None)
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+    check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@quietly
+@pytest.mark.parametrize("estimator", ALL, ids=repr)
+def test_inside_meta_estimators(estimator):
+    X, y = blobs(apart=3)
+    for wrapped in (
+        make_pipeline(StandardScaler(), clone(estimator)),
+        BaggingClassifier(estimator, n_estimators=3, random_state=0),
+        CalibratedClassifierCV(estimator, cv=2),
+    ):
+        assert pickle.loads(pickle.dumps(wrapped.fit(X, y))).score(X, y) > 0.9
+
+
+def test_grid_search_in_two_processes():
+    X, y = blobs()
+    grid = {"pooling": [0.0, 1.0], "shrinkage": [0.0, 1.0]}
+    two, one = (
+        GridSearchCV(discrim.RegularizedDiscriminant(), grid, n_jobs=n).fit(X, y) for n in (2, 1)
+    )
+    assert_array_equal(two.cv_results_["mean_test_score"], one.cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_attributes_equal_scikit_learns(n_classes):
+    X, y = blobs(n_classes=n_classes)
+    X, y = X[:170], y[:170]
+    ours = discrim.LinearDiscriminant(unbiased=False).fit(X, y)
+    theirs = LinearDiscriminantAnalysis(store_covariance=True).fit(X, y)
+    for name in (
+        "classes_",
+        "coef_",
+        "intercept_",
+        "means_",
+        "priors_",
+        "covariance_",
+        "explained_variance_ratio_",
+    ):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10, err_msg=name)
+    assert_allclose(abs(ours.scalings_), abs(theirs.scalings_))
+    assert_allclose(abs(ours.transform(X)), abs(theirs.transform(X)))
+    assert_allclose(ours.decision_function(X), theirs.decision_function(X))
+    quadratic = QuadraticDiscriminantAnalysis(store_covariance=True).fit(X, y)
+    assert_allclose(
+        discrim.QuadraticDiscriminant(unbiased=False).fit(X, y).covariance_, quadratic.covariance_
+    )
+
+
+def test_set_output_and_components():
+    X, y = blobs()
+    frame = pd.DataFrame(X, columns=list("abcd"), index=range(5, 305))
+    scores = (
+        discrim.LinearDiscriminant(n_components=1)
+        .set_output(transform="pandas")
+        .fit_transform(frame, y)
+    )
+    assert list(scores) == ["lineardiscriminant0"]
+    assert scores.index[0] == 5
+
+
+@quietly
+@pytest.mark.parametrize("estimator", FIXED, ids=repr)
+def test_partial_fit_equals_one_fit_and_builds_once(estimator, monkeypatch):
+    X, y = blobs()
+    builds, build = [], base.build
+    monkeypatch.setattr(base, "build", lambda *parts: builds.append(1) or build(*parts))
+    stepwise = clone(estimator)
+    for rows in np.array_split(np.argsort(-y), 40):
+        stepwise.partial_fit(X[rows], y[rows])
+    assert_allclose(
+        stepwise.decision_function(X), clone(estimator).fit(X, y).decision_function(X), atol=1e-9
+    )
+    stepwise.predict(X)
+    assert len(builds) == 1
+
+
+def test_promised_classes_have_columns_before_they_come():
+    X, y = blobs()
+    estimator = discrim.LinearDiscriminant(priors=[0.2, 0.3, 0.5])
+    estimator.partial_fit(X[y != 1], y[y != 1], classes=[0, 1, 2])
+    assert_array_equal(estimator.predict_proba(X).max(axis=0) > 0, [True, False, True])
+    with pytest.raises(ValueError, match="class 7"):
+        estimator.partial_fit(X[:1], [7])
+    assert_allclose(estimator.partial_fit(X[y == 1], y[y == 1]).priors_, [0.2, 0.3, 0.5])
+
+
+def test_perceptron_learns_across_batches():
+    X, y = blobs(apart=6)
+    estimator = (
+        discrim.Perceptron().partial_fit(X[y == 2], y[y == 2]).partial_fit(X[y > 0], y[y > 0])
+    )
+    for rows in np.array_split(np.tile(np.arange(300), 5), 50):
+        estimator.partial_fit(X[rows], y[rows])
+    assert estimator.score(X, y) == 1
+
+
+def test_settings_rule_methods_out():
+    assert not hasattr(discrim.MinimumDistanceClassifier("cosine"), "predict_proba")
+    assert not hasattr(discrim.RegularizedDiscriminant(pooling=0.5), "partial_fit")
+    assert not hasattr(discrim.AutoDiscriminant(), "partial_fit")
