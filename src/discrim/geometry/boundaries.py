@@ -210,6 +210,17 @@ class Boundary:
         """The equation as LaTeX mathematics, with no dollar signs around it."""
         return equation(self._readable(), self._model.features, digits, terms, latex=True)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The description as plain lists and numbers. W is None where it is zero."""
+        W, w, w0, _ = self.about(np.zeros(self._model.n_features))
+        names = ("normal", "x0", "center", "axes", "directions")
+        arrays = {"W": W, "w": w} | {name: getattr(self, name) for name in names}
+        return {
+            "classes": list(self.classes), "features": self._model.features, "kind": self.kind,
+            "name": self.name, "equation": self.equation(), "latex": self.latex(), "w0": w0,
+            **{name: None if array is None else array.tolist() for name, array in arrays.items()},
+        }  # fmt: skip
+
     def __repr__(self) -> str:
         if self.kind in ("empty", "everywhere"):
             return f"{self.name}: {self._verdict()}"

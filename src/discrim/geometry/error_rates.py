@@ -11,7 +11,6 @@ import numpy as np
 from discrim.engine.forms import Linear, Quadratic
 from discrim.geometry.boundaries import Boundary, check_curved
 from discrim.geometry.chi_square import chance_positive
-from discrim.geometry.sections import root_along
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import class_positions
@@ -89,7 +88,7 @@ class _Truth:
         """A, with as few rows as will do, such that (x − μ_k) weights is z A for white z."""
         widened = np.zeros((self.gaussians.means.shape[1], weights.shape[1]))
         widened[self.columns] = weights
-        _, lengths, turn = np.linalg.svd(root_along(self.gaussians, widened, k), False)
+        _, lengths, turn = np.linalg.svd(self.gaussians.root_along(widened, k), full_matrices=False)
         return np.asarray(lengths[:, None] * turn)
 
     def colored(self, k: int) -> Array:
@@ -143,8 +142,9 @@ def _of_two(boundary: Boundary, truth: _Truth) -> ErrorRate:
         else:
             chance = (gap > 0) != owner
         value, tolerance = value + truth.priors[k] * chance, tolerance + truth.priors[k] * doubt
-    method = "generalized chi-square" if curved else "closed form"
-    return ErrorRate(float(value), float(tolerance), method)  # type: ignore[arg-type]
+    return ErrorRate(
+        float(value), float(tolerance), "generalized chi-square" if curved else "closed form"
+    )
 
 
 def _sampled(

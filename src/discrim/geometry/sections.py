@@ -8,7 +8,6 @@ import numpy as np
 from discrim.engine.forms import Linear, Quadratic
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix, spans
-from discrim.model.gaussians import Gaussians
 from discrim.model.model import Model
 
 _BLOCK_CELLS = 1 << 22
@@ -91,11 +90,3 @@ class Section:
 def cell_centers(size: int) -> Array:
     """The centers of `size` equal cells that cover [−1, 1]."""
     return np.asarray((2 * np.arange(size) + 1) / size - 1)
-
-
-def root_along(gaussians: Gaussians, weights: Array, k: int) -> Array:
-    """A, r × m, such that (x − μ_k) weights is distributed as z A in class k, for white z."""
-    r = len(gaussians.used)
-    blocks = spans(max(1, r), max(1, 4 * _BLOCK_CELLS // len(weights)))
-    units = (np.eye(min(block.stop, r) - block.start, r, block.start) for block in blocks)
-    return np.concatenate([gaussians.color(rows, k) @ weights for rows in units])

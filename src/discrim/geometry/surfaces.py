@@ -31,7 +31,7 @@ class Surface(NamedTuple):
     triangles: Array  # (n, 3, 3)
 
 
-def surfaces(section: Section, cells: int = 20) -> Iterator[Surface]:
+def surfaces(section: Section, cells: int = 28) -> Iterator[Surface]:
     """Every border once, and only where its two classes lead, by marching tetrahedra."""
     shape = (cells + 1,) * 3
     nodes = np.indices(shape).reshape(3, -1).T * (2 / cells) - 1

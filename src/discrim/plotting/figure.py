@@ -18,7 +18,7 @@ from discrim.plotting.scene import INK, PLAIN, Scene, draw_legend, shortened
 from discrim.plotting.space import draw_space
 from discrim.plotting.views import choose_view, rows_in_view, window
 
-_LINE = {"color": INK, "linewidth": 1.3, "solid_capstyle": "round", "zorder": 4, "gid": "boundary"}
+_LINE = {"color": INK, "solid_capstyle": "round", "zorder": 4, "gid": "boundary"}
 
 
 def plot(
@@ -33,6 +33,7 @@ def plot(
     guides: bool | Collection[str] = False,
     pair: Sequence[Any] | None = None,
     regions: bool = True,
+    means: bool = True,
     ellipses: bool = True,
     legend: bool = True,
     line: Mapping[str, Any] | None = None,
@@ -50,17 +51,20 @@ def plot(
     - `limits`: (low, high) for each axis.
     - `guides`: any of "means" (the line between them), "bisector" and "normal" (w at x0), or True
       for all. `pair` names their two classes, if the model has more.
-    - `regions`, `ellipses`, `legend`: False leaves them out. Ellipses are at two deviations.
+    - `regions`, `means`, `ellipses` (at two deviations), `legend`: False leaves them out.
     - `line`: Matplotlib's line properties for the boundaries, such as color and label.
     - `max_points`: more rows than this are sampled, and the figure says so. None draws all.
     """
     flat = isinstance(ax, Axes) and ax.name != "3d"
     view = choose_view(as_model(model), features, at, most=2 if flat else 3)
     rows, m = rows_in_view(view, X, y, max_points), len(view.names)
+    if pair is not None and not guides:
+        raise DataError("A pair of classes is named only for guides, so ask for some.")
     construction = Guides.of(view, guides, pair) if guides else None
     extra = view.means[:0] if construction is None else construction.normal[:1]
-    style = _LINE | normalize_kwargs(dict(line or {}), Line2D)
-    scene = Scene(view, rows, window(view, rows, limits, extra), regions, ellipses, style)
+    width = 1.5 if len(view.means) <= 8 else 0.9
+    style = _LINE | {"linewidth": width} | normalize_kwargs(dict(line or {}), Line2D)
+    scene = Scene(view, rows, window(view, rows, limits, extra), regions, means, ellipses, style)
     axes = _axes_for(ax, m)
     _frame(axes, scene, to_scale=construction is not None)
     (draw_line, draw_plane, draw_space)[m - 1](axes, scene)
@@ -98,7 +102,7 @@ def _frame(ax: Any, scene: Scene, *, to_scale: bool) -> None:
         ax.set_box_aspect(widths if alike else (1, 1, 1), zoom=0.88)
     notes, shown = [scene.view.caption], len(scene.rows.points)
     if shown < scene.rows.total:
-        notes.append(f"A random {shown:,} of {scene.rows.total:,} rows")
+        notes.append(f"A sample of {shown:,} of {scene.rows.total:,} rows")
     if any(notes):
         # Beneath the axis's name, the caption outlasts any title that the caller sets.
         ax.annotate(

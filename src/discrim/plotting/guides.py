@@ -23,7 +23,7 @@ class Guides:
 
     wanted: Collection[str]
     means: Array  # (2, 2)
-    #: x0 and the unit normal, or no rows if those were not asked for.
+    #: x0 and w, or no rows if those were not asked for.
     normal: Array
 
     @classmethod
@@ -60,7 +60,7 @@ class Guides:
             style["linewidth"] = 1.8
             lines += ax.plot(*ends.T, ":", color="#007a4d", label="Bisector", **style)
         if len(self.normal):
-            _draw_normal(ax, self.normal[0], self.normal[1], 0.13 * size)
+            _draw_normal(ax, self.normal[0], self.normal[1], size)
         return lines
 
 
@@ -70,10 +70,12 @@ def _normal(found: Boundary) -> Array:
             f"Only a straight boundary has one normal, and this one's kind is {found.kind}. "
             'Ask for the guides "means" and "bisector" alone.'
         )
-    return np.array([found.x0, found.normal])
+    return np.array([found.x0, found.w])
 
 
-def _draw_normal(ax: Axes, x0: Array, normal: Array, length: float) -> None:
+def _draw_normal(ax: Axes, x0: Array, w: Array, size: float) -> None:
+    """w at its own length, if that suits a figure of this size."""
+    normal, length = w / np.hypot(*w), np.clip(np.hypot(*w), 0.1 * size, 0.18 * size)
     tip, side = x0 + length * normal, np.array([normal[1], -normal[0]])
     side *= -1 if side[1] > 0 else 1
     arrow = {"arrowstyle": "-|>", "color": INK, "linewidth": 1.4, "shrinkA": 0, "shrinkB": 0}

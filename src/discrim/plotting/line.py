@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from discrim.geometry.curves import thresholds
 from discrim.inputs.arrays import Array
 from discrim.plotting.scene import Scene
+from discrim.plotting.views import SEED
 
 
 def draw_line(ax: Axes, scene: Scene) -> None:
@@ -41,19 +42,24 @@ def _draw_densities(ax: Axes, scene: Scene, deviations: Array) -> None:
             points, np.full(len(points), -step * (place + 0.8)), s=28, color=color, marker="|",
             linewidths=0.7, alpha=0.7, rasterized=len(points) > 1000, gid="rows",
         )  # fmt: skip
-    ax.set_ylim(-step * (len(groups) + 0.6) * bool(groups), 1.15 * top)
-    ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= 1.15 * top])
+    _draw_means(ax, scene, np.zeros(len(priors)))
+    ax.set_ylim(-step * (len(groups) + 0.8), 1.15 * top)
+    if groups:  # Heights below zero hold the rows, and are no densities.
+        ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= 1.15 * top])
     ax.set_ylabel("Density × prior")
 
 
 def _draw_strips(ax: Axes, scene: Scene) -> None:
     """With no densities to show, each class has a strip of its own."""
-    n_classes, rng = len(scene.view.means), np.random.default_rng(0)
+    n_classes, rng = len(scene.view.means), np.random.default_rng(SEED)
     for k, color, points in scene.groups():
         heights = k + rng.uniform(-0.25, 0.25, len(points))
         ax.scatter(points, heights, s=10, color=color, alpha=0.7, linewidths=0, gid="rows")
-    ax.scatter(
-        scene.view.means, np.arange(n_classes), s=55, c=scene.shades, edgecolors="white",
-        zorder=5, gid="means",
-    )  # fmt: skip
+    _draw_means(ax, scene, np.arange(n_classes))
     ax.set(yticks=[], ylim=(min(0, scene.rows.codes.min(initial=0)) - 0.7, n_classes - 0.3))
+
+
+def _draw_means(ax: Axes, scene: Scene, heights: Array) -> None:
+    if scene.means:
+        places = scene.view.means[:, 0]
+        ax.scatter(places, heights, s=45, c=scene.shades, edgecolors="white", zorder=5, gid="means")

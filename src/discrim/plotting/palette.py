@@ -7,7 +7,7 @@ import numpy as np
 from discrim.inputs.arrays import Array
 
 #: Six of Okabe and Ito's colors. Their yellow is too faint on white, and black draws boundaries.
-_FIRST = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_FIRST = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 #: Colors repeat after this many classes.
 _MOST = 256
 

@@ -1,5 +1,7 @@
 """Two coordinates: regions, boundaries, rows, means and ellipses."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -38,6 +40,6 @@ def draw_plane(ax: Axes, scene: Scene) -> None:
 def _draw_ellipses(ax: Axes, scene: Scene, roots: Array) -> None:
     angles = np.linspace(0, 2 * np.pi, 181)
     circle = RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
-    width = 1.1 if len(roots) <= 8 else 0.7
+    style: dict[str, Any] = {"dashes": (4, 1.6), "linewidth": 1 if len(roots) <= 8 else 0.6}
     for mean, root, color in zip(scene.view.means, roots, scene.shades, strict=True):
-        ax.plot(*(mean + circle @ root).T, color=color, linewidth=width, zorder=3, gid="ellipse")
+        ax.plot(*(mean + circle @ root).T, color=color, zorder=3, gid="ellipse", **style)

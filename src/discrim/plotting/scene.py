@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
@@ -23,6 +23,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 RADIUS = 2
 #: Shapes keep the classes apart in gray print.
 _MARKERS = "os^Dv<>"
+_CROWD = 3000
 #: Beyond this many classes, names would hide the figure.
 MOST_NAMES = 60
 
@@ -35,6 +36,7 @@ class Scene:
     rows: Rows
     limits: Array
     regions: bool
+    means: bool
     ellipses: bool
     #: Matplotlib's line properties for the boundaries.
     line: dict[str, Any]
@@ -47,12 +49,12 @@ class Scene:
     @cached_property
     def colors(self) -> Array:
         """K × 3, from 0 to 1."""
-        return np.asarray(to_rgba_array(class_colors(len(self.view.means))))[:, :3]
+        return np.array([to_rgb(color) for color in class_colors(len(self.view.means))])
 
     @property
     def tints(self) -> Array:
         """The colors of the regions."""
-        return 1 - 0.2 * (1 - self.colors)
+        return np.asarray(1 - 0.18 * (1 - self.colors))
 
     @property
     def shades(self) -> Array:
@@ -63,6 +65,18 @@ class Scene:
     def labels(self) -> list[str]:
         """The classes' names."""
         return [shortened(label, 30) for label in self.view.model.classes]
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """What to write at the means, where colors are too many to tell apart: names or numbers."""
+        if not (self.means and len(self.view.names) == 2 and 8 < len(self.labels) <= MOST_NAMES):
+            return []
+        short = max(map(len, self.labels)) <= 3
+        return self.labels if short else [str(k + 1) for k in range(len(self.labels))]
+
+    def marker(self, k: int) -> str:
+        """The shape of class k's rows. In a crowd they are too small to have one."""
+        return "o" if len(self.rows.points) > _CROWD else _MARKERS[max(k, 0) % len(_MARKERS)]
 
     def placed(self, u: Array) -> Array:
         """Points of the section's window, in the figure's coordinates."""
@@ -91,26 +105,27 @@ def halo(width: float = 2.5) -> list[Any]:
 def draw_rows(ax: Any, scene: Scene) -> None:
     """The rows, smaller and fainter the more there are."""
     n = max(1, len(scene.rows.points))
-    size, alpha = np.clip(260 / n**0.5, 3, 22), np.clip(7 / n**0.33, 0.45, 0.9)
+    size, alpha = np.clip(300 / n**0.5, 4, 22), np.clip(7 / n**0.33, 0.45, 0.9)
     for k, color, points in scene.groups():
         ax.scatter(
-            *points.T, s=size, color=color, marker=_marker(k), alpha=alpha, linewidths=0,
-            zorder=2, rasterized=n > 2000, gid="rows",
+            *points.T, s=size, color=color, marker=scene.marker(k), alpha=alpha, linewidths=0,
+            zorder=2, rasterized=n > _CROWD, gid="rows",
         )  # fmt: skip
 
 
 def draw_means(ax: Any, scene: Scene) -> None:
-    """The means, and their names where colors alone would be too many to tell apart."""
+    """The means, with their tags."""
+    if not scene.means:
+        return
     means = scene.view.means
-    named = 8 < len(means) <= MOST_NAMES and means.shape[1] == 2
     style: dict[str, Any] = {"depthshade": False} if means.shape[1] == 3 else {}
     ax.scatter(
         *means.T, s=30 if len(means) > 8 else 70, c=scene.shades, edgecolors="white",
         linewidths=1.3, zorder=5, gid="means", **style,
     )  # fmt: skip
-    for label, mean in zip(scene.labels, means, strict=True) if named else ():
+    for tag, mean in zip(scene.tags, means, strict=False):
         ax.annotate(
-            shortened(label, 12), mean, (0, 4), textcoords="offset points", ha="center",
+            tag, mean, (0, 4), textcoords="offset points", ha="center",
             va="bottom", size="small", color=INK, path_effects=halo(), zorder=6, **PLAIN,
         )  # fmt: skip
 
@@ -118,10 +133,12 @@ def draw_means(ax: Any, scene: Scene) -> None:
 def draw_legend(ax: Axes, scene: Scene, extras: list[Line2D]) -> None:
     """The classes, then any `extras`. A long legend goes beside the axes."""
     labels = scene.labels if len(scene.labels) <= MOST_NAMES else []
-    if len(scene.view.names) == 2 and len(labels) > 8 and max(map(len, labels)) <= 3:
-        labels = []  # They are written in full at the means.
+    if scene.tags == labels:
+        labels = []
+    elif scene.tags:
+        labels = [f"{tag}  {label}" for tag, label in zip(scene.tags, labels, strict=True)]
     handles = [
-        Line2D([], [], color=scene.colors[k], marker=_marker(k), markersize=5, linestyle="")
+        Line2D([], [], color=scene.colors[k], marker=scene.marker(k), markersize=5, linestyle="")
         for k in range(len(labels))
     ]
     labels = [*labels, *(str(extra.get_label()) for extra in extras)]
@@ -136,10 +153,6 @@ def draw_legend(ax: Axes, scene: Scene, extras: list[Line2D]) -> None:
     )  # fmt: skip
     for text in legend.get_texts():
         text.set(**PLAIN)
-
-
-def _marker(k: int) -> str:
-    return _MARKERS[max(k, 0) % len(_MARKERS)]
 
 
 def _emptiest_corner(scene: Scene) -> str:

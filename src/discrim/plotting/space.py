@@ -18,26 +18,25 @@ def draw_space(ax: Axes3D, scene: Scene) -> None:
     faces, colors = [], []
     for surface in surfaces(scene.section):
         faces.append(scene.placed(surface.triangles))
-        colors.append(_lit(surface.triangles, np.array(to_rgb("#8e99a8")), 0.35))
+        colors.append(_lit(surface.triangles, np.array(to_rgb("#8e99a8")), 0.42))
         rim = scene.placed(_rim(surface.triangles))
         ax.add_collection(Line3DCollection(rim, colors=scene.line["color"], linewidths=0.8), False)
     if scene.ellipses and scene.view.roots is not None:
         for mean, root, color in zip(scene.view.means, scene.view.roots, scene.colors, strict=True):
             faces.append(mean + RADIUS * _sphere() @ root)
-            colors.append(_lit(faces[-1] / np.diff(scene.limits)[:, 0], color, 0.3))
+            colors.append(_lit(faces[-1] / np.diff(scene.limits)[:, 0], color, 0.36))
     if faces:
-        # Smoothed edges would show as seams between translucent faces.
         mesh = Poly3DCollection(
             np.concatenate(faces), facecolors=np.concatenate(colors), linewidths=0,
-            antialiased=False, rasterized=True, gid="surfaces",
+            rasterized=True, gid="surfaces",
         )  # fmt: skip
         ax.add_collection(mesh, False)
     draw_rows(ax, scene)
     draw_means(ax, scene)
     ax.computed_zorder = False
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
-        axis.set_pane_color((1, 1, 1, 0))
-        axis.set_major_locator(MaxNLocator(4))
+        axis.set_pane_color((0.965, 0.965, 0.965, 1))
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     ax.grid(False)
 
 
@@ -46,7 +45,7 @@ def _lit(triangles: Array, color: Array, alpha: float) -> Array:
     normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
     lengths = np.linalg.norm(normals, axis=1)
     light = abs(normals @ _LIGHT) / np.where(lengths > 0, lengths, 1)
-    return np.column_stack([np.outer(0.65 + 0.35 * light, color), np.full(len(light), alpha)]).clip(
+    return np.column_stack([np.outer(0.5 + 0.55 * light, color), np.full(len(light), alpha)]).clip(
         0, 1
     )
 

@@ -1,7 +1,7 @@
 """What a figure shows of feature space: its coordinates, its rows and its window."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discrim.engine.encoding import encode
-from discrim.geometry.sections import Section, root_along
+from discrim.engine.factors import Triangular
+from discrim.geometry.sections import Section
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, listing, quoted
 from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.sources import as_batch
+from discrim.model.gaussians import Gaussians
 from discrim.model.model import Model
+
+#: Not a seed that people choose: rows simulated from the same stream would be sampled by class.
+SEED = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,8 @@ class View:
     names: list[str]
     #: What the figure must say of itself, if it does not show the whole space.
     caption: str = ""
+    #: A model of the m coordinates alone, whose regions are drawn instead of the slice's.
+    projection: Model | None = None
 
     def project(self, rows: Array) -> Array:
         """Rows (n, d) as points (n, m)."""
@@ -49,12 +56,14 @@ class View:
         gaussians, m = self.model.gaussians, len(self.names)
         if gaussians is None:
             return None
-        roots = [root_along(gaussians, self.axes, k) for k in range(len(gaussians.factors))]
+        roots = [gaussians.root_along(self.axes, k) for k in range(len(gaussians.factors))]
         square = np.linalg.qr(np.pad(roots, ((0, 0), (0, m), (0, 0))), "r")
         return np.broadcast_to(np.asarray(square), (len(self.means), m, m))
 
     def section(self, limits: Array) -> Section:
-        """The slice that fills m × 2 limits."""
+        """The regions that fill m × 2 limits."""
+        if self.projection is not None:
+            return Section(self.projection, limits.mean(axis=1), np.diagflat(np.diff(limits) / 2))
         origin = self.anchor + (limits.mean(axis=1) - self.offset) @ self.basis
         return Section(self.model, origin, np.diff(limits) / 2 * self.basis)
 
@@ -107,7 +116,7 @@ def _of_features(model: Model, columns: list[int], at: Any) -> View:
         caption = f"Rows projected; regions in the slice with other features at {held}"
         if at is None and model.gaussians and np.isin(columns, model.gaussians.used).all():
             # A slice through the middle can miss whole classes. Gaussians project exactly.
-            model = model.marginal(basis.any(axis=0))
+            model = model.marginal(np.asarray(basis.any(axis=0)))
             caption = f"Projection: the rule given {len(columns)} of {len(names):,} features"
     offset = np.zeros(len(columns))
     return View(model, anchor, offset, basis.T, basis, [names[j] for j in columns], caption)
@@ -125,11 +134,27 @@ def _canonical(model: Model) -> View | None:
     basis = (np.linalg.lstsq(offsets @ axes / sizes, offsets)[0] / sizes[:, None])[:m]
     shares = variances / variances.sum()
     names = [f"Canonical axis {j + 1}" + f" ({shares[j]:.1%})" * (m > 1) for j in range(m)]
-    caption = f"Projection on the canonical {'plane' if m > 1 else 'axis'}"
-    shared = model.gaussians is not None and model.gaussians.shared
-    if not shared or axes.shape[1] > m:
-        caption += "; regions in the slice along it"
-    return View(model, center, np.zeros(m), axes[:, :m], basis, names, caption)
+    place = f"the canonical {'plane' if m > 1 else 'axis'}"
+    view = View(model, center, np.zeros(m), axes[:, :m], basis, names, f"Projection on {place}")
+    if model.gaussians is not None and model.gaussians.shared and axes.shape[1] == m:
+        return view
+    if (projection := _projected(view)) is None:
+        return replace(view, caption=f"Rows projected; regions in the slice along {place}")
+    return replace(view, projection=projection, caption=f"Projection: the rule given {place} alone")
+
+
+def _projected(view: View) -> Model | None:
+    """The Bayes rule of the projected classes, if they are Gaussians with spread in the view."""
+    model = view.model
+    if model.gaussians is None or view.roots is None or not view.roots.diagonal(0, 1, 2).all():
+        return None
+    roots = view.roots[: len(model.gaussians.factors)]
+    factors = Triangular(np.linalg.inv(roots * np.sign(roots.diagonal(0, 1, 2))[:, :, None]))
+    gaussians = Gaussians(view.means, np.arange(len(view.names)), factors, model.priors)
+    rule, settings = gaussians.rule(model.priors), replace(model.settings, rank=None)
+    return Model(
+        model.classes, None, settings, model.priors, view.means, rule, gaussians, costs=model.costs
+    )
 
 
 class Rows(NamedTuple):
@@ -157,7 +182,7 @@ def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> Rows:
         # A rare class keeps enough rows to be seen.
         counts = np.bincount(codes + 1)
         chances = np.maximum(most / n, min(50, most / len(counts)) / np.maximum(counts, 1))
-        chosen = np.flatnonzero(np.random.default_rng(0).random(n) < chances[codes + 1])
+        chosen = np.flatnonzero(np.random.default_rng(SEED).random(n) < chances[codes + 1])
     blocks = spans(len(chosen), max(1, (1 << 22) // d))
     points = [view.project(matrix.dense(chosen[block])) for block in blocks]
     return Rows(np.concatenate([view.means[:0], *points]), codes[chosen], n)
