@@ -1,5 +1,7 @@
 """Training pixels from polygons, points and label rasters."""
 
+import json
+
 import numpy as np
 import pytest
 import rasterio
@@ -88,6 +90,22 @@ def test_areas_that_miss_the_scene_are_refused(land, draw, tmp_path):
         read_areas(land.path, tmp_path / "meters.geojson")
 
 
+def test_places_beyond_the_projection_and_empty_rings_do_not_stop_the_rest(land, draw):
+    path = draw("a.geojson", SQUARES, LABELS, "EPSG:4326")
+    collection = json.loads(path.read_text())
+    a, b, *_ = collection["features"][0]["geometry"]["coordinates"][0]
+    collection["features"] += [
+        {"type": "Feature", "properties": {"class": "water"}, "geometry": geometry}
+        for geometry in (
+            {"type": "Point", "coordinates": [105, 0]},
+            {"type": "Polygon", "coordinates": [[a, b, a]]},
+        )
+    ]
+    path.write_text(json.dumps(collection))
+    with pytest.warns(DataWarning, match="2 of the 6 areas"):
+        assert len(read_areas(land.path, path).y) == 60 + 195 + 144 + 190
+
+
 def test_a_wrong_field_layer_or_file_is_named(land, draw, tmp_path):
     path = draw("a.gpkg", SQUARES, LABELS, layer="spring")
     with pytest.raises(DataError, match="no field 'kind', only field 'class'"):
@@ -108,7 +126,7 @@ def test_a_fit_has_equal_priors_and_folds_by_polygon(land, draw):
         assert np.allclose(discrim.fit(areas, method=method).priors, 1 / 3)
     grouped = discrim.fit(areas.X, areas.y, priors="equal", groups=areas.groups)
     assert discrim.fit(areas).ranking == grouped.ranking
-    assert grouped.ranking != discrim.fit(areas.X, areas.y, priors="equal").ranking
+    assert grouped.ranking != discrim.fit(*areas, priors="equal").ranking
 
 
 @pytest.mark.usefixtures("small_windows")

@@ -55,6 +55,7 @@ def test_the_map_is_a_tiled_paletted_geotiff_on_the_grid(land, out):
         assert (made.block_shapes, made.compression.name) == ([(256, 256)], "deflate")
         assert (made.dtypes, made.nodata) == (("uint8",), 255)
         assert len({made.colormap(1)[code] for code in (1, 2, 3, 255)}) == 4
+        assert [np.argmax(made.colormap(1)[code][:3]) for code in (2, 3)] == [1, 2]  # green, blue
     assert category_names(out) == {1: "crops", 2: "forest", 3: "water"}
 
 
@@ -138,8 +139,9 @@ def zone_hectares(south, north, degrees):
     return (zones[1] - zones[0]) * np.radians(degrees) / 1e4
 
 
-def mercator_latitude(y):
-    return np.degrees(np.arctan(np.sinh(y / 6_378_137)))
+def mercator_hectares(south, north, width):
+    parallels = np.arctan(np.sinh(np.array([south, north]) / 6_378_137))
+    return zone_hectares(*np.degrees(parallels), np.degrees(width / 6_378_137))
 
 
 @pytest.mark.usefixtures("small_windows")
@@ -149,13 +151,10 @@ def mercator_latitude(y):
         ("EPSG:32633", 30, 500_000, 5e6, 2400 * 0.09),
         ("EPSG:2264", 100, 2e6, 7e5, 2400 * (120_000 / 3937) ** 2 / 1e4),
         ("EPSG:4326", 0.1, 177, 62, zone_hectares(58, 62, 6)),
-        (
-            "EPSG:3857", 100, 0, 8e6,
-            zone_hectares(*mercator_latitude(8e6 - np.array([4000, 0])), np.degrees(6000 / 6_378_137)),
-        ),
+        ("EPSG:3857", 100, 0, 8e6, mercator_hectares(8e6 - 4000, 8e6, 6000)),
         (None, 1, 5, 5, np.nan),
     ],
-)  # fmt: skip
+)
 def test_areas_are_true_on_the_ground(land, write, out, crs, size, west, north, hectares):
     transform = rasterio.Affine(size, 0, west, 0, -size, north)
     scene = write("placed.tif", land.values, land.names, crs=crs, transform=transform)

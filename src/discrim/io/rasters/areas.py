@@ -1,9 +1,9 @@
 """`read_areas`: the pixels of a scene that lie in training areas."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 from rasterio.windows import Window
@@ -49,6 +49,10 @@ class Areas:
     def features(self) -> tuple[str, ...]:
         """The names of the bands."""
         return tuple(self.X.columns)
+
+    def __iter__(self) -> Iterator[Any]:
+        """Unpacks as X, y."""
+        return iter((self.X, self.y))
 
 
 class _Pixels(NamedTuple):

@@ -59,6 +59,13 @@ class Grid:
         """The four corners, as (column, row)."""
         return np.array([[x, y] for y in (0, self.height) for x in (0, self.width)], float)
 
+    def bounds(self, crs: Any) -> Array:
+        """West, south, east and north in `crs`."""
+        corners = self.coordinates(self.corners)
+        if crs and self.crs and crs != self.crs:
+            corners = _reprojected(corners, self.crs, crs)
+        return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
+
     def require_same(self, other: "Grid") -> None:
         """Refuse a grid whose pixels are not this one's."""
         apart = self.pixels(other.coordinates(other.corners), other.crs) - self.corners

@@ -16,6 +16,8 @@ from discrim.plotting.palette import class_colors
 #: Room for every class, with two codes to spare.
 _MOST_CLASSES = 65_534
 _REJECTED_COLOR = (0, 0, 0)
+#: Names of classes, and the place in the palette of the color that readers expect of them.
+_CUSTOMARY = {r"^(open.)?water": 0, r"^(forest|tree|wood)": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Legend:
     @property
     def colors(self) -> dict[int, tuple[int, ...]]:
         """The red, green and blue, from 0 to 255, of each code but nodata."""
-        shades = (tuple(bytes.fromhex(color[1:])) for color in class_colors(len(self.codes)))
+        shades = (tuple(bytes.fromhex(color[1:])) for color in _map_colors(self.classes))
         colors = dict(zip(self.codes.tolist(), shades, strict=True))
         return colors if self.rejected is None else colors | {self.rejected: _REJECTED_COLOR}
 
@@ -75,6 +77,18 @@ class Legend:
         for code in range(max(names) + 1):
             ElementTree.SubElement(categories, "Category").text = names.get(code)
         ElementTree.ElementTree(root).write(path, encoding="utf-8")
+
+
+def _map_colors(classes: Array) -> list[str]:
+    """The palette, with its blue moved to water and its green to forest, as maps are read."""
+    palette = class_colors(max(len(classes), max(_CUSTOMARY.values()) + 1))
+    taken: dict[int, int] = {}
+    for words, place in _CUSTOMARY.items():
+        named = (k for k, label in enumerate(classes) if re.search(words, str(label).lower()))
+        if (k := next((k for k in named if k not in taken), None)) is not None:
+            taken[k] = place
+    others = (color for place, color in enumerate(palette) if place not in taken.values())
+    return [palette[taken[k]] if k in taken else next(others) for k in range(len(classes))]
 
 
 def _whole_numbers(classes: Array) -> list[int]:

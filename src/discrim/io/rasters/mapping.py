@@ -14,6 +14,7 @@ from discrim.engine.scoring import best_classes
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, warn
 from discrim.inputs.matrix import spans
+from discrim.inputs.threads import parallel_map
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.bands import paired_bands, positions
 from discrim.io.rasters.legend import Legend
@@ -28,7 +29,7 @@ _Planes: TypeAlias = dict[str, Array]
 
 _MEASURES = ("probability", "typicality", "distance")
 #: `Decisions` take some 40 bytes a pixel, so a window is decided in parts.
-_DECIDED_AT_ONCE = 1 << 19
+_DECIDED_AT_ONCE = 1 << 17
 
 
 def classify_raster(
@@ -138,10 +139,16 @@ class _Judge:
         """Each output's values for the bands × pixels `values`."""
         if valid.all():
             return self._decide(values.T)
+        fills = dict.fromkeys(self.measures, np.nan) | {"map": self.legend.nodata}
+        if values.dtype.kind != "f" and 2 * np.count_nonzero(valid) > len(valid):
+            # Any integer can be scored, which costs less than copying most of the window.
+            planes = self._decide(values.T)
+            for role, plane in planes.items():
+                plane[~valid] = fills[role]
+            return planes
         planes = {}
         for role, decided in self._decide(np.array([band[valid] for band in values]).T).items():
-            fill = self.legend.nodata if role == "map" else np.nan
-            planes[role] = np.full(len(valid), fill, decided.dtype)
+            planes[role] = np.full(len(valid), fills[role], decided.dtype)
             planes[role][valid] = decided
         return planes
 
@@ -151,13 +158,16 @@ class _Judge:
             return {"map": best_classes(rule, self.model.rows(X), codes)}
         planes = {role: np.empty(len(X), np.float32) for role in self.measures}
         labels = np.empty(len(X), codes.dtype)
-        for rows in spans(len(X), _DECIDED_AT_ONCE):
+
+        def fill(rows: slice) -> None:
             decisions = self.model.classify(X[rows], self.reject, max_distance=self.max_distance)
             labels[rows] = codes[decisions.index]
             if self.legend.rejected is not None:
                 labels[rows][decisions.status_code == REJECTED] = self.legend.rejected
             for role in self.measures:
                 planes[role][rows] = getattr(decisions, role)
+
+        parallel_map(fill, spans(len(X), _DECIDED_AT_ONCE))
         return planes | {"map": labels}
 
 

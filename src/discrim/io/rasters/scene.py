@@ -35,6 +35,7 @@ _WINDOW_BYTES = 1 << 26
 _TALLEST_BLOCK = 1024
 #: GDAL's own default, 5% of the machine's memory, would fill with blocks that are read once.
 _CACHE_BYTES = 1 << 27
+_MOST_CACHE_BYTES = 1 << 31
 #: Software marks missing floats with float32's extremes, rounded in more ways than one.
 _FLOAT_FILL = 3e38
 
@@ -108,7 +109,8 @@ class Scene:
         budget = min(WINDOW_PIXELS, _WINDOW_BYTES // (len(self.bands) * self.dtype.itemsize))
         block_height = min(first.dataset.block_shapes[first.index - 1][0], _TALLEST_BLOCK)
         step = -(-block_height // TILE) * TILE
-        height = max(1, budget // (step * self.grid.width)) * step
+        # Small windows overlap their stages better, so only a wide scene takes the whole budget.
+        height = max(1, budget // 4 // (step * self.grid.width)) * step
         width = max(1, budget // (height * TILE)) * TILE
         if height * self.grid.width <= budget:
             width = self.grid.width
@@ -182,7 +184,18 @@ def open_scene(given: SceneLike, nodata: float | None = None) -> Iterator[Scene]
         parts = [_bands(dataset, nodata) for dataset in datasets]
         names = iter(band_names(files, [[band.name for band in part] for part in parts]))
         bands = [replace(band, name=next(names)) for part in parts for band in part]
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_cache_bytes(datasets)))
         yield Scene(datasets, bands, grid)
+
+
+def _cache_bytes(datasets: list[Any]) -> int:
+    """Room also for the blocks under one tile, lest each window decode a large strip again."""
+    shared = sum(
+        max(height, TILE) * width * np.dtype(dtype).itemsize
+        for dataset in datasets
+        for (height, width), dtype in zip(dataset.block_shapes, dataset.dtypes, strict=True)
+    )
+    return int(min(_CACHE_BYTES + shared, _MOST_CACHE_BYTES))
 
 
 def _opened(source: Any, stack: ExitStack) -> Any:

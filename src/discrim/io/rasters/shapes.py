@@ -124,18 +124,27 @@ def _features(path: PathLike, label: str | None, layer: str) -> tuple[Array, Arr
 
 def _on_grid(geometries: Array, crs: Any, grid: Grid, path: PathLike) -> Array:
     """The geometries in units of pixels. Refuses them if all miss the grid."""
-    pixels = grid.pixels(shapely.get_coordinates(geometries), crs)
-    if np.isfinite(pixels).all():
-        moved = shapely.set_coordinates(geometries.copy(), pixels)
-        if len(shapely.STRtree(moved).query(shapely.box(0, 0, grid.width, grid.height))):
-            return np.asarray(moved)
-    corners = grid.coordinates(grid.corners)
+    # A ring of three points has no inside.
+    flat = (shapely.get_dimensions(geometries) == 2) & (shapely.get_num_coordinates(geometries) < 4)
+    moved = _moved(np.where(flat, shapely.Point(), geometries), crs, grid)
+    if moved is None:
+        # A file that spans the globe has places that the scene's projection cannot hold.
+        near = shapely.intersects(shapely.envelope(geometries), shapely.box(*grid.bounds(crs)))
+        moved = _moved(np.where(near & ~flat, geometries, shapely.Point()), crs, grid)
+    frame = shapely.box(0, 0, grid.width, grid.height)
+    if moved is not None and len(shapely.STRtree(moved).query(frame)):
+        return moved
     raise DataError(
         f"The areas of {path} miss the scene. They span "
         f"{_extent(*shapely.total_bounds(geometries))} in {crs_name(crs)}, and {grid.name} spans "
-        f"{_extent(*corners.min(axis=0), *corners.max(axis=0))} in {crs_name(grid.crs)}. Check "
+        f"{_extent(*grid.bounds(grid.crs))} in {crs_name(grid.crs)}. Check "
         "that they belong together, and that each states its true coordinate system."
     )
+
+
+def _moved(geometries: Array, crs: Any, grid: Grid) -> Array | None:
+    pixels = grid.pixels(shapely.get_coordinates(geometries), crs)
+    return shapely.set_coordinates(geometries, pixels) if np.isfinite(pixels).all() else None
 
 
 def _extent(west: float, south: float, east: float, north: float) -> str:
