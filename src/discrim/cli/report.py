@@ -1,0 +1,74 @@
+"""`discrim report`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+import discrim
+from discrim.cli import scenes
+from discrim.cli.messages import check_output, print_json, print_text, progress, refusal, tell
+from discrim.cli.options import Columns, Data, Json, Layout, Method, refuse_unused
+
+
+def report(
+    data: Data,
+    columns: Columns,
+    method: Method,
+    layout: Layout,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="PAGE", help="The .html file to write.")
+    ] = None,
+    folds: Annotated[
+        int, Option(metavar="N", help="The folds, where leave-one-out has no closed form.")
+    ] = 5,
+    areas: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
+    ] = None,
+    all_touched: Annotated[
+        bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
+    ] = False,
+    layer: scenes.Layer = None,
+    nodata: scenes.Nodata = None,
+    as_json: Json = False,
+) -> None:
+    """Choose a model, judge it on held-out rows, and write the findings as one web page.
+
+    \b
+    discrim report wine.csv --label cultivar -o report.html
+    discrim report scene.tif --areas training.geojson --label class -o report.html
+    """
+    from discrim.reporting.document import check_page_name
+
+    check_output(output, [*data, layout.labels, areas])
+    if output is not None:
+        check_page_name(output)
+    of_scenes: dict[str, Any] = {"all_touched": all_touched, "layer": layer, "nodata": nodata}
+    if areas is not None or scenes.is_scene(data):
+        of_tables = {"weights": columns.weights, "groups": columns.groups}
+        refuse_unused("tables", layout.keywords() | of_tables)
+        rows: Any = scenes.training(data, areas, **columns.keywords(), **of_scenes)
+    else:
+        refuse_unused("scenes", of_scenes)
+        rows = _table(data, columns, layout)
+    more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
+    title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
+    found = discrim.report(rows, folds=folds, title=title + more, **method.keywords(rows.y))
+    if output is not None:
+        found.save(output)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print_text(found)
+    tell("For the whole report, add -o report.html." if output is None else f"Wrote {output}.")
+
+
+def _table(data: list[Path], columns: Columns, layout: Layout) -> Any:
+    with progress("Reading") as advance:
+        table = discrim.read_table(
+            data, progress=advance, **columns.keywords(), **layout.keywords()
+        )
+    if table.y is None:
+        raise refusal("Name the column of classes with --label.")
+    return table

@@ -1,0 +1,150 @@
+"""Held-out predictions, and the measures of agreement that follow from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from discrim.inputs.arrays import Array, Frozen
+from discrim.inputs.limits import check_memory
+
+#: The 97.5% point of the standard normal distribution.
+_NORMAL_QUANTILE = 1.959963984540054
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Frozen):
+    """Each row's prediction by a model that did not see it. Rows count by their weights."""
+
+    #: The sorted labels. Columns of `posterior`, and per-class results, follow them.
+    classes: Array
+    #: How rows were held out, in words.
+    scheme: str
+    #: The position in `classes` of each row's true class.
+    truth: Array
+    #: The position in `classes` of each row's predicted class.
+    index: Array
+    #: The n × K held-out probabilities, or None for a rule that has none.
+    posterior: Array | None
+    weights: Array | None = None
+    #: Each row's group, numbered from 0.
+    groups: Array | None = None
+    #: The fold in which each row was held out. None for leave-one-out.
+    folds: Array | None = None
+    #: The positions of the columns that each fold selected, if it was asked to.
+    selected: tuple[Array, ...] = ()
+    #: Every warning, once.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def predicted(self) -> Array:
+        """Each row's predicted label."""
+        return np.asarray(self.classes[self.index])
+
+    @cached_property
+    def misclassified(self) -> Array:
+        """The numbers, from 0, of the rows that were predicted wrongly."""
+        return np.flatnonzero(self.index != self.truth)
+
+    @cached_property
+    def confusion(self) -> Array:
+        """K × K counts, with the true class down the rows and the predicted one across."""
+        n_classes = len(self.classes)
+        check_memory(8.0 * n_classes**2, "The confusion matrix", "Use recall and precision.")
+        cells = self.truth.astype(np.intp) * n_classes + self.index
+        return np.bincount(cells, self.weights, n_classes**2).reshape(n_classes, n_classes)
+
+    @property
+    def accuracy(self) -> float:
+        """The share of rows that were predicted rightly."""
+        actual, _, right = self._margins
+        return float(right.sum() / actual.sum())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's 95% interval for the accuracy, widened where errors cluster in groups."""
+        (n, z), p = self._evidence(), self.accuracy
+        middle, reach = p + z * z / (2 * n), z * (p * (1 - p) / n + (z / (2 * n)) ** 2) ** 0.5
+        low, high = ((middle + side * reach) / (1 + z * z / n) for side in (-1, 1))
+        return float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
+
+    @property
+    def recall(self) -> Array:
+        """The share of each class's rows that were found: the producer's accuracy."""
+        return _shares(self._margins[2], self._margins[0])
+
+    @property
+    def precision(self) -> Array:
+        """The share of each class's predictions that were right, or NaN: the user's accuracy."""
+        return _shares(self._margins[2], self._margins[1])
+
+    @property
+    def balanced_accuracy(self) -> float:
+        """The mean of the recalls."""
+        return float(np.nanmean(self.recall))
+
+    @property
+    def kappa(self) -> float:
+        """Cohen's κ = (accuracy − chance) / (1 − chance), with chance from the two margins."""
+        actual, called, _ = self._margins
+        chance = float((actual / actual.sum()) @ (called / called.sum()))
+        return (self.accuracy - chance) / (1 - chance) if chance < 1 else 0.0
+
+    @property
+    def kappa_z(self) -> float:
+        """κ in units of its standard error if predictions were unrelated to the truth (Fleiss)."""
+        actual, called = (part / part.sum() for part in self._margins[:2])
+        chance = float(actual @ called)
+        variance = (chance + chance**2 - (actual * called) @ (actual + called)) / self._evidence()[
+            0
+        ]
+        return float((self.accuracy - chance) / variance**0.5) if variance > 1e-15 else 0.0
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        return (
+            f"{self.scheme} of {len(self.truth):,} rows: accuracy {self.accuracy:.1%} "
+            f"(95% interval {low:.1%} to {high:.1%}), balanced accuracy "
+            f"{self.balanced_accuracy:.1%}, kappa {self.kappa:.3f}"
+        )
+
+    @cached_property
+    def _hits(self) -> Array:
+        hits = self.index == self.truth
+        return np.asarray(hits if self.weights is None else hits * self.weights)
+
+    @cached_property
+    def _margins(self) -> tuple[Array, Array, Array]:
+        """For each class: its rows, the predictions of it, and those that were right."""
+        n_classes = len(self.classes)
+        return (
+            np.bincount(self.truth, self.weights, n_classes),
+            np.bincount(self.index, self.weights, n_classes),
+            np.bincount(self.truth, self._hits, n_classes),
+        )
+
+    def _evidence(self) -> tuple[float, float]:
+        """How many independent rows the predictions are worth, and the interval's quantile.
+
+        With G groups, that is p(1 − p) over the variance of p between groups, and the quantile
+        is Student's on G − 1 degrees of freedom (after Korn and Graubard). Where no error or no
+        success shows how alike a group's rows are, each group counts as one row.
+        """
+        n, p = float(len(self.truth)), self.accuracy
+        if self.weights is not None:
+            n = max(float(self.weights.sum()), float(np.count_nonzero(self.weights)))
+        if self.groups is None:
+            return n, _NORMAL_QUANTILE
+        from scipy.special import stdtrit
+
+        sizes = np.bincount(self.groups, self.weights)
+        count = max(2, int(np.count_nonzero(sizes)))
+        if p in (0, 1):
+            return count, _NORMAL_QUANTILE
+        surprises = (np.bincount(self.groups, self._hits) - p * sizes) / sizes.sum()
+        variance = max(count / (count - 1) * float(surprises @ surprises), p * (1 - p) / n)
+        return p * (1 - p) / variance, float(stdtrit(count - 1, 0.975))
+
+
+def _shares(parts: Array, wholes: Array) -> Array:
+    return np.asarray(parts / np.where(wholes > 0, wholes, np.nan))

@@ -1,0 +1,5 @@
+"""The report: a study of labelled rows, as text, as plain data and as one HTML page."""
+
+from discrim.reporting.document import Report, report
+
+__all__ = ["Report", "report"]

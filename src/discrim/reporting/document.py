@@ -1,0 +1,231 @@
+"""`report`, and the Report that it gives."""
+
+import html
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from discrim import __version__
+from discrim.evaluation.refits import distinct_notes
+from discrim.evaluation.result import Evaluation
+from discrim.evaluation.validation import check_folds, rows_in_memory, seeded_settings
+from discrim.inputs.arrays import library_of
+from discrim.inputs.errors import DataError, printable, warn
+from discrim.inputs.labels import as_labels
+from discrim.inputs.sources import Batch, TrainingSet
+from discrim.io.atomic import PathLike, replacing
+from discrim.model.model import Model
+from discrim.plotting.palette import class_colors
+from discrim.reporting import analysis, figures, performance
+from discrim.reporting.finding import Finding, finding
+from discrim.reporting.parts import Section, plain, worded
+from discrim.reporting.study import Origin, Study
+
+#: In the order of the page: each section's title, and what makes it.
+_SECTIONS: dict[str, tuple[str, Callable[[Study], Section]]] = {
+    "data": ("Data", performance.data),
+    "models": ("Models compared", performance.models),
+    "confusion": ("Confusion", performance.confusion),
+    "signatures": ("Spectral signatures", analysis.signatures),
+    "plot": ("The classes in a picture", performance.picture),
+    "means": ("Class means", analysis.means),
+    "canonical": ("Wilks' lambda and canonical axes", analysis.canonical),
+    "features": ("Which features matter", analysis.features),
+    "box_m": ("Box's M", analysis.covariances),
+    "separability": ("Separability", analysis.pairs),
+    "functions": ("Classification functions", analysis.functions),
+    "misclassified": ("Misclassified", performance.misclassified),
+    "atypical": ("Atypical", performance.atypical),
+}
+_TEXT_WIDTH = 88
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """A study of labelled rows. It prints as a short text, and shows in a notebook as its page."""
+
+    title: str
+    finding: Finding
+    #: The fit to all the rows.
+    model: Model
+    #: The held-out predictions behind the headline accuracy.
+    evaluation: Evaluation
+    #: Every warning of the fit and its evaluation.
+    notes: tuple[str, ...]
+    #: By name. In place of a section that the data cannot support stands the reason.
+    sections: dict[str, Section | str]
+
+    @property
+    def omitted(self) -> dict[str, str]:
+        """The reason for each section that was left out."""
+        return {name: part for name, part in self.sections.items() if isinstance(part, str)}
+
+    def save(self, path: PathLike) -> None:
+        """Write the page, whole or not at all, as one HTML file that needs no network."""
+        check_page_name(path)
+        with replacing(path) as temporary:
+            temporary.write_text(self.to_html(), encoding="utf-8")
+
+    def to_html(self) -> str:
+        """The page."""
+        return self._page
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings as plain values, fit for `json.dumps`."""
+        result, settings = self.evaluation, self.model.settings
+        head = {
+            "title": self.title,
+            "finding": " ".join([self.finding.verdict, *self.finding.support]),
+            "method": settings.method,
+            "options": settings.options,
+            "classes": result.classes,
+            "scheme": result.scheme,
+            "accuracy": result.accuracy,
+            "interval": result.interval,
+            "balanced_accuracy": result.balanced_accuracy,
+            "kappa": result.kappa,
+            "notes": self.notes,
+            "omitted": self.omitted,
+        }
+        present = {
+            n: part.to_dict() for n, part in self.sections.items() if isinstance(part, Section)
+        }
+        return {**plain(head), **present}
+
+    def __repr__(self) -> str:
+        lines = [*_wrapped(self.finding.verdict), *_wrapped(" ".join(self.finding.support))]
+        scene = "signatures" in self.sections
+        for name in ("data", "models", "confusion", *["separability"] * scene):
+            if isinstance(part := self.sections[name], Section):
+                lines += ["", _SECTIONS[name][0]]
+                lines += (
+                    _wrapped(" ".join(part.text), "  ") if name == "data" else _first_table(part)
+                )
+        lines += [""] * bool(self.notes or self.omitted)
+        for note in self.notes:
+            lines += _wrapped(f"Note: {note}")
+        for name, reason in self.omitted.items():
+            lines += _wrapped(f"Left out: {_SECTIONS[name][0]}. {reason}")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        return (
+            f'<iframe sandbox srcdoc="{html.escape(self.to_html())}" title="discrim report" '
+            'style="width: 100%; height: 42rem; border: 0"></iframe>'
+        )
+
+    @cached_property
+    def _page(self) -> str:
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+
+        jinja = Environment(
+            loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined,
+            trim_blocks=True, lstrip_blocks=True,
+        )  # fmt: skip
+        jinja.filters |= {"worded": worded, "shown": printable, "drawn": figures.as_address}
+        classes = plain(self.model.classes)
+        return jinja.get_template("page.html").render(
+            report=self,
+            titles={name: title for name, (title, _) in _SECTIONS.items()},
+            colors=dict(zip(classes, class_colors(len(classes)), strict=True)),
+            version=__version__,
+        )
+
+
+def check_page_name(path: PathLike) -> None:
+    """Refuse to write a page under the name of another kind of file, such as a table."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise DataError(f"The report is a web page, so its name must end in .html, unlike {path}.")
+
+
+def _wrapped(text: str, indent: str = "") -> list[str]:
+    return textwrap.wrap(
+        printable(text), _TEXT_WIDTH, initial_indent=indent, subsequent_indent=indent,
+        break_on_hyphens=False,
+    )  # fmt: skip
+
+
+def _first_table(section: Section) -> list[str]:
+    """The first table that is narrow enough for a terminal, or else the last."""
+    texts = [table.to_text() for table in section.tables]
+    return next((lines for lines in texts if len(lines[0]) <= 1.5 * _TEXT_WIDTH), texts[-1])
+
+
+def report(
+    X: Any,
+    y: Any = None,
+    method: str = "auto",
+    *,
+    priors: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    ids: Any = None,
+    folds: int = 5,
+    seed: int = 0,
+    title: str = "Discriminant analysis",
+    **options: Any,
+) -> Report:
+    """Fit a model, judge it on held-out rows beside others, and describe how the classes differ.
+
+    Args:
+        X: Rows by features. Or, without `y`, the result of `read_table` or `read_areas`, which
+            brings its own labels, groups and identifiers, and its notes on what was left out.
+        groups: Labels of rows that are not independent. Each group is held out whole.
+        ids: A name for each row. The default is a pandas frame's index, or positions from 0.
+        folds: How many, where leave-one-out has no closed form or there are groups.
+        seed: Seeds the folds, and the method if it takes a seed.
+
+    The other arguments are those of `fit`.
+    """
+    check_folds(folds, seed)
+    if isinstance(y, str):
+        y, method = None, y
+    settings = seeded_settings(method, priors, seed, options)
+    if y is None and isinstance(X, TrainingSet) and priors is None:
+        priors = X.priors
+        settings = replace(settings, priors="equal")
+    batch, origin = _rows(X, y, sample_weight, groups)
+    if ids is not None:
+        origin = _identified(origin, "id", ids, len(batch))
+    study = Study(batch, settings, priors, folds, seed, origin)
+    notes = distinct_notes([*study.model.notes, *study.evaluation.notes])
+    names = [name for name in _SECTIONS if name != "signatures" or origin.is_scene]
+    sections = {name: _section(name, study) for name in names}
+    warn(notes)
+    return Report(title, finding(study), study.model, study.evaluation, notes, sections)
+
+
+def _section(name: str, study: Study) -> Section | str:
+    try:
+        return _SECTIONS[name][1](study)
+    except DataError as reason:
+        return str(reason)
+
+
+def _rows(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Batch, Origin]:
+    if y is not None or not hasattr(X, "left_out"):
+        batch = rows_in_memory(X, y, weights, groups)
+        indexed = library_of(X) == "pandas"
+        return batch, _identified(Origin(), "index", X.index, len(X)) if indexed else Origin()
+    weights = getattr(X, "weights", None) if weights is None else weights
+    batch = rows_in_memory(X.X, X.y, weights, X.groups if groups is None else groups)
+    if hasattr(X, "ids"):
+        return batch, _identified(Origin(X.label, X.notes), X.id_column or "row", X.ids, len(batch))
+
+    def places(rows: Any) -> list[str]:
+        return [f"{X.rows[i]}, {X.columns[i]}" for i in rows]
+
+    return batch, Origin(None, X.notes, "pixel's row, column", places, is_scene=True)
+
+
+def _identified(origin: Origin, heading: str, ids: Any, n: int) -> Origin:
+    names = as_labels(np.asarray(ids), "ids").decoded()
+    if len(names) != n:
+        raise DataError(f"X has {n:,} rows, but ids has {len(names):,}. Give one for each row.")
+    return replace(origin, id_heading=heading, ids=names.take)

@@ -1,0 +1,66 @@
+"""The page's figures. Matplotlib is imported only when a page is made."""
+
+import base64
+import io
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from discrim.inputs.arrays import Array
+from discrim.inputs.labels import Labels
+from discrim.inputs.matrix import Matrix
+from discrim.model.model import Model
+from discrim.moments import Moments
+from discrim.plotting.palette import class_colors
+from discrim.reporting.parts import Picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_POINTS = 2000
+_MOST_TICKS = 16
+
+
+def as_address(picture: Picture) -> str:
+    """The picture as an SVG in a data address. As an image, it can run and fetch nothing."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    drawing = io.BytesIO()
+    # The browser sets the text, so Matplotlib's own font need not have every script.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "discrim"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(7, 4.8), layout="constrained")
+        picture.draw(figure)
+        figure.savefig(drawing, format="svg", dpi=150, bbox_inches="tight", metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
+
+
+def regions(model: Model, X: Matrix, y: Labels, figure: "Figure") -> None:
+    """The canonical plane, or the features themselves if they are one or two."""
+    from discrim.plotting import plot
+
+    plot(model, X, y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
+
+
+def signatures(moments: Moments, names: Array, most: int, figure: "Figure") -> None:
+    """The first classes' means across the bands, each within one standard deviation."""
+    from discrim.plotting.scene import PLAIN, shortened
+
+    ax, bands, lines = figure.add_subplot(), np.arange(len(names)), []
+    deviations = np.sqrt(moments.squares / np.maximum(moments.divisors(), 1e-300)[:, None])
+    marker = "o" if len(names) <= 2 * _MOST_TICKS else ""
+    for mean, deviation, color in zip(moments.means, deviations, class_colors(most), strict=False):
+        ax.fill_between(bands, mean - deviation, mean + deviation, color=color, alpha=0.14, lw=0)
+        lines += ax.plot(bands, mean, color=color, marker=marker, markersize=4)
+    ticks = bands[:: -(-len(names) // _MOST_TICKS)]
+    labels = [shortened(name, 22) for name in names[ticks]]
+    slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 50 else {}
+    ax.set_xticks(ticks, labels, **PLAIN, **slanted)
+    ax.set_ylabel("pixel value")
+    ax.spines[["top", "right"]].set_visible(False)
+    classes = [shortened(label, 24) for label in moments.classes[:most]]
+    legend = ax.legend(lines, classes, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    for text in legend.get_texts():
+        text.set(**PLAIN)
