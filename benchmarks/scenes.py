@@ -1,6 +1,6 @@
 """A scene classified file to file, beside the time to only read it and write a like map.
 
-    python -m benchmarks.scenes [SIZE] [--compress deflate] [--repeats 3]
+    python -m benchmarks.scenes [SIZE] [--compress deflate none]
 
 The scene is SIZE × SIZE × 6 uint16, tiled, with eight overlapping classes in patches and a corner
 of nodata. It is written to the temporary folder, and read back from the system's file cache.
@@ -26,12 +26,15 @@ import psutil
 import rasterio
 
 import discrim
+from benchmarks.timing import best_time, header, row, shown
 from discrim.io.atomic import replacing
 from discrim.io.rasters.outputs import profile
 from discrim.io.rasters.scene import TILE, gdal_settings, open_scene
 
 N_BANDS, N_CLASSES, PATCH = 6, 8, 64
 IN_MEMORY_SIZE = 1000
+#: How long each side may go on trying for its best time.
+SECONDS = 8
 #: Each method, and Spectral Python's classifier of the same rule where it has one.
 METHODS = {
     "minimum-distance": None,
@@ -71,16 +74,6 @@ def fitted(method):
     return discrim.fit(values.reshape(-1, N_BANDS), classes.ravel(), method, priors="equal")
 
 
-def timed(call, repeats):
-    """The seconds of the first call, and the least of `repeats` more."""
-    seconds = []
-    for _ in range(1 + repeats):
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return seconds[0], min(seconds[1:])
-
-
 def peak_bytes():
     """The most memory that this process has held."""
     if sys.platform == "win32":
@@ -94,13 +87,15 @@ def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def classifying(folder, model, options, repeats):
+def classifying(folder, model, options):
     """Time `classify_raster`. Gives the first and best seconds, and the peak memory."""
-    call = partial(discrim.classify_raster, model, folder / "scene.tif", folder / "map.tif")
-    return *timed(partial(call, **options), repeats), peak_bytes()
+    start, paths = time.perf_counter(), (folder / "scene.tif", folder / "map.tif")
+    call = partial(discrim.classify_raster, model, *paths, **options)
+    call()
+    return time.perf_counter() - start, best_time(call, SECONDS), peak_bytes()
 
 
-def floor(folder, repeats):
+def floor(folder):
     """The best seconds to read the scene and write the last map again, with no classifying."""
     with rasterio.open(folder / "map.tif") as made:
         codes, nodata = made.read(), made.nodata
@@ -115,7 +110,7 @@ def floor(folder, repeats):
                 scene.datasets[0].read(window=window)
                 out.write(codes[:, *window.toslices()], window=window)
 
-    return timed(copy, repeats)[1]
+    return best_time(copy, SECONDS)
 
 
 def in_fresh_process(function, *arguments):
@@ -124,28 +119,23 @@ def in_fresh_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def file_to_file(size, compress, repeats):
+def file_to_file(size, compress):
     """Print each method's time beside the floor's."""
-    print(f"{size:,} x {size:,} x {N_BANDS} uint16, compression {compress}, file to file\n")
-    print("| method | first call, s | best, s | read and write, s | ratio | peak memory, MB |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print(f"\n{size:,} x {size:,} x {N_BANDS} uint16, compression {compress}, file to file")
+    header("method", "first call", "best", "read and write", "ratio", "peak memory")
     cases = [(method, method, {}) for method in METHODS]
     cases.append(("qda, reject=0.01", "qda", {"reject": 0.01}))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_scene(folder / "scene.tif", size, compress)
         for title, method, options in cases:
-            first, best, peak = in_fresh_process(
-                classifying, folder, fitted(method), options, repeats
-            )
-            least = in_fresh_process(floor, folder, repeats)
-            cells = (
-                f"{first:.2f} | {best:.2f} | {least:.2f} | {best / least:.2f} | {peak / 1e6:.0f}"
-            )
-            print(f"| {title} | {cells} |", flush=True)
+            first, best, peak = in_fresh_process(classifying, folder, fitted(method), options)
+            least = in_fresh_process(floor, folder)
+            times = map(shown, (first, best, least))
+            row(title, *times, f"{best / least:.2f}", f"{peak / 1e6:.0f} MB")
 
 
-def in_memory(size, repeats):
+def in_memory(size):
     """Print the time of `predict` beside that of Spectral Python's classifiers."""
     import spectral
 
@@ -153,29 +143,28 @@ def in_memory(size, repeats):
     logging.getLogger("spectral").setLevel(logging.WARNING)
     training = spectral.create_training_classes(*pixels(512, 512, 0))
     image, _ = pixels(size, size, 1)
-    print(f"\n{size:,} x {size:,} x {N_BANDS} uint16, in memory\n")
-    print("| method | discrim, ms | Spectral Python, ms | times faster | same labels |")
-    print("| --- | --- | --- | --- | --- |")
+    print(f"\n{size:,} x {size:,} x {N_BANDS} uint16, in memory")
+    header("method", "discrim", "Spectral Python", "times faster", "same labels")
     for method, peer in METHODS.items():
         if peer:
             ours = partial(fitted(method).predict, image.reshape(-1, N_BANDS))
             theirs = partial(getattr(spectral, peer)(training).classify_image, image)
-            a, b = (1e3 * timed(call, repeats)[1] for call in (ours, theirs))
+            a, b = best_time(ours), best_time(theirs, SECONDS)
             same = np.mean(ours() == theirs().ravel())
-            print(f"| {method} | {a:.1f} | {b:.1f} | {b / a:.1f} | {same:.3%} |")
+            row(method, shown(a), shown(b), f"{b / a:.1f}", f"{same:.3%}")
 
 
 def main():
     """Run both comparisons."""
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("size", nargs="?", type=int, default=10_000, help="rows and columns")
-    parser.add_argument("--compress", default="deflate", help="of the scene: deflate, lzw or none")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--compress", nargs="+", default=["deflate", "none"], help="of the scene")
     given = parser.parse_args()
     if slowing := {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"} & set(os.environ):
         parser.error(f"unset {' and '.join(sorted(slowing))}, which would slow the peer")
-    file_to_file(given.size, given.compress, given.repeats)
-    in_memory(min(given.size, IN_MEMORY_SIZE), given.repeats)
+    for compress in given.compress:
+        file_to_file(given.size, compress)
+    in_memory(min(given.size, IN_MEMORY_SIZE))
 
 
 if __name__ == "__main__":
