@@ -24,7 +24,9 @@ NUMBER = (
     r"|[1-9][0-9]{0,2}([.,'’ \xa0\u202f][0-9]{3})+([.,][0-9]+)?)"
 )
 #: A number with a unit or a bound. Such a column is measured, so it must not pass as text.
-_ALMOST_NUMBER = rf"^[<>≤≥~$€£']?\s*{NUMBER}\s*[%€]?$"
+_ALMOST_NUMBER = (
+    rf"^[<>≤≥~$€£']?\s*{NUMBER}(\s*[%€°]|\s[\pL°/²³]{{1,5}})?$|^-?[0-9]+[.,][0-9]+[\pL°/²³]{{1,5}}$"
+)
 #: A number whose one mark may be a decimal mark or may group thousands.
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+(e\+[0-9]{2})?)?")
@@ -50,10 +52,11 @@ class Numbers(NamedTuple):
 
 
 def as_text(column: pl.Series) -> pl.Series:
-    """A column of any type as text. Lists and the like, which have no spelling, become "…"."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
-        return pl.repeat("…", len(column), eager=True).alias(column.name)
-    return column.cast(pl.String)
+    """A column of any type as text. It loses its name, as Polars takes * or ^a$ for a pattern."""
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+        texts = [None if value is None else str(value) for value in column.to_list()]
+        return pl.Series(texts, dtype=pl.String)
+    return column.alias("").cast(pl.String)
 
 
 def is_typed_number(dtype: pl.DataType) -> bool:
@@ -65,14 +68,19 @@ def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
     """Parse columns. Text is parsed as one long series, so that width costs little."""
     series = [block.frame.get_column(name) for name in columns]
     values, texts = np.empty((len(columns), len(block.rows))), []
+    nested = {}
     for j, column in enumerate(series):
-        if not is_typed_number(column.dtype):
-            texts.append(j)
+        if column.dtype == pl.Float64:
+            values[j] = column.to_numpy()
+        elif is_typed_number(column.dtype):
+            values[j] = column.alias("").cast(pl.Float64).to_numpy()
+        elif column.dtype.is_nested():
+            values[j], nested[j] = np.nan, Strays(0, 0, len(column))
         else:
-            values[j] = (column if column.dtype == pl.Float64 else column.cast(float)).to_numpy()
+            texts.append(j)
     if not texts or not len(block.rows):
-        return Numbers(values.T, {})
-    cells = pl.concat([as_text(series[j]).alias("") for j in texts], rechunk=True)
+        return Numbers(values.T, nested if len(block.rows) else {})
+    cells = pl.concat([as_text(series[j]) for j in texts], rechunk=True)
     parsed, strays, odd = _parse(sheet, cells)
     values[texts] = parsed.reshape(len(texts), -1)
     owners, rows = np.array(texts)[strays // len(block.rows)], strays % len(block.rows)
@@ -81,7 +89,7 @@ def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
     n_almost, n_words = (np.bincount(owners, kind).astype(int).tolist() for kind in (almost, words))
     firsts = zip(*np.unique(owners, return_index=True), strict=True)
     found = {int(j): Strays(int(rows[i]), n_almost[j], n_words[j]) for j, i in firsts}
-    return Numbers(values.T, found)
+    return Numbers(values.T, nested | found)
 
 
 def _parse(sheet: Sheet, cells: pl.Series) -> tuple[Array, Array, pl.Series]:
@@ -99,17 +107,22 @@ def _parse(sheet: Sheet, cells: pl.Series) -> tuple[Array, Array, pl.Series]:
 
 
 def _decimal_mark(cells: pl.Series, separator: str) -> str | None:
-    """The mark that most of the unmistakable fractions have, or None while there are none."""
-    if not cells.str.contains(",", literal=True).any() and separator != ";":
-        return "." if cells.str.contains(r"^[+-]?[0-9]*\.[0-9]+$").any() else None
+    """The mark that most of the unmistakable fractions have, or None while there are none.
+
+    1.234 is unmistakable too, except between semicolons, which go with decimal commas.
+    """
     telling = cells.filter(~cells.str.contains(_EITHER_WAY))
     commas, points = (
-        int(telling.str.contains(rf"^[+\-−]?([0-9]*|[0-9{other}]+){mark}[0-9]+{_EXPONENT}$").sum())
-        for mark, other in ((",", "."), (r"\.", ","))
+        int(
+            telling.str.contains(
+                rf"^[+\-−]?[0-9]*({other}[0-9]{{3}})*{mark}[0-9]+{_EXPONENT}$"
+            ).sum()
+        )
+        for mark, other in ((",", r"\."), (r"\.", ","))
     )
     if commas or points:
         return "," if commas > points else "."
-    return None
+    return "." if separator != ";" and cells.str.contains(r"^[+-]?[0-9]+\.[0-9]+$").any() else None
 
 
 def _with_point(cells: pl.Series, decimal: str | None) -> pl.Series:
@@ -135,7 +148,8 @@ def _ungrouped(cells: pl.Series, decimal: str | None, stated: bool) -> pl.Series
 
 def stray_cell(sheet: Sheet, block: Block, column: str, row: int) -> str:
     """Words on a cell that is no number, and on how to mend it. `row` is its place in the block."""
-    cell, number = as_text(block.frame.get_column(column))[row].strip(), block.rows[row]
+    cell = (as_text(block.frame.get_column(column).slice(row, 1))[0] or "").strip()
+    number = block.rows[row]
     found = f"Row {number} of {sheet.name} has {cell[:60]!r} in column {column!r}"
     if re.match(_EITHER_WAY, cell) and not sheet.layout.decimal:
         return (

@@ -10,6 +10,7 @@ import polars as pl
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import listing
 from discrim.inputs.limits import MAX_CLASSES, check_classes
+from discrim.io.tables.cells import as_text
 from discrim.io.tables.plan import Plan, Roles
 from discrim.io.tables.sheet import Block, Sheet
 from discrim.io.tables.survey import Evidence
@@ -94,7 +95,7 @@ def totals_row(sheet: Sheet, tail: list[Block]) -> str | None:
     for name, dtype in tail[-1].frame.schema.items():
         if dtype != pl.String:
             continue
-        cells = pl.concat([block.frame.get_column(name) for block in tail])
+        cells = pl.concat([as_text(block.frame.get_column(name)) for block in tail])
         for i in range(max(len(cells) - 4, 1), len(cells)):
             if _TOTAL.fullmatch((cells[i] or "").strip()) and (cells == cells[i]).sum() == 1:
                 return (

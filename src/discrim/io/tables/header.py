@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from discrim.inputs.errors import DataError, listing
-from discrim.io.tables.cells import MISSING, NUMBER
+from discrim.io.tables.cells import MISSING, NUMBER, as_text
 from discrim.io.tables.sheet import Block, Sheet, check_width, folded, tidy
 
 #: The header must lie within this many rows of the top, unless its row is given.
@@ -56,9 +56,10 @@ def _blank(frame: pl.DataFrame) -> np.ndarray:
     for column in frame.iter_columns():
         if not blank.any():
             break
-        text = column.dtype == pl.String
-        empty = column.str.strip_chars() == "" if text else column.is_null()
-        blank &= empty.fill_null(True).to_numpy()
+        if column.dtype == pl.String:
+            blank &= (as_text(column).str.strip_chars() == "").fill_null(True).to_numpy()
+        else:
+            blank &= column.alias("").is_null().to_numpy()
     return blank
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from discrim.inputs.errors import DataError, listing, warn
+from discrim.inputs.errors import DataError, listing
 from discrim.inputs.matrix import Matrix
 from discrim.io.atomic import PathLike
 from discrim.io.tables.cells import check_range, require_numbers
@@ -188,11 +188,16 @@ class _Decider:
             for block in sheet.blocks(numeric):
                 others = block.without(features)
                 label = label or self._label(sheet, others.frame)
-                yield self._decide(sheet, block, features, others.frame, label)
+                decided = self._decide(sheet, block, features, others.frame, label)
+                yield decided
                 numeric.update(features)
                 tail = [*tail[-1:], others]
                 advance(sheet)
-            warn(filter(None, [totals_row(sheet, tail)]))
+            if total := totals_row(sheet, tail):
+                nothing = decided.frame.clear()
+                yield decided._replace(
+                    frame=nothing, statuses=Counter(), pairs=Counter(), notes=(total,)
+                )
 
     def _decide(
         self,
@@ -260,7 +265,7 @@ def _beside(others: pl.DataFrame, decisions: pl.DataFrame, sheet: Sheet) -> pl.D
     taken, names = set(map(folded, others.columns)), {}
     for name in decisions.columns:
         names[name] = name
-        while names[name] in taken:
+        while folded(names[name]) in taken:
             names[name] += "_new"
         note = f"The input has a column {name!r}, so the new one is {names[name]!r}."
         if names[name] != name and note not in sheet.notes:

@@ -166,8 +166,8 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """A name with its letter case and spacing evened out."""
-    return " ".join(tidy(text).casefold().split())
+    """A name with its letter case, spaces and underscores evened out."""
+    return " ".join(tidy(text).casefold().replace("_", " ").split())
 
 
 def check_width(n_columns: int, name: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from discrim.inputs.arrays import Array
-from discrim.io.tables.cells import Numbers, stray_cell
+from discrim.io.tables.cells import Numbers, as_text, stray_cell
 from discrim.io.tables.sheet import Block, Sheet
 
 #: Fewer rows than this may count up by chance.
@@ -151,7 +151,7 @@ def _run(values: Array, cells: pl.Series) -> Run | None:
     run = Run(low, high, float(values.sum()), len(steps), ups, downs, rises, bool(repeats))
     if cells.dtype != pl.String:
         return run
-    digits = cells.str.strip_chars()
+    digits = as_text(cells).str.strip_chars()
     digits = digits.filter(digits.str.contains(r"^[0-9]+$"))
     if len(digits) < len(values):
         return run

@@ -21,7 +21,7 @@ def label_columns(frame: pl.DataFrame, classes: Array) -> list[str]:
     """The columns that hold mostly the model's classes. One named like a label goes alone."""
     known, found = set(classes.tolist()), []
     for column in frame.head(10_000).iter_columns():
-        if folded(column.name).startswith("predicted"):
+        if folded(column.name).startswith("predicted") or column.dtype.is_nested():
             continue
         labels = read_labels(column)
         texts = np.asarray(labels.dictionary)

@@ -62,7 +62,7 @@ def _write_text(frames: Iterable[pl.DataFrame], file: Any, dialect: Dialect) -> 
         columns = [_defused(column) for column in frame.iter_columns()]
         names, n_names = _defused(pl.Series(frame.columns))
         n_guarded += sum(count for _, count in columns) + n_names * (number == 0)
-        safe = pl.DataFrame([column for column, _ in columns])
+        safe = _unnamed(column for column, _ in columns)
         parts = [pl.DataFrame([names.to_list()], orient="row"), safe] if number == 0 else [safe]
         for part in parts:
             text = part.write_csv(
@@ -89,19 +89,16 @@ def _defused(column: pl.Series) -> tuple[pl.Series, int]:
     """Text that a spreadsheet would run, with an apostrophe before it, and how much there was."""
     if is_typed_number(column.dtype):
         return column, 0
-    column = _spelled(column).replace("", None)
+    column = as_text(column).replace("", None)
     risky = column.str.contains(_FORMULA).fill_null(False)
     if risky.any():
         risky &= ~column.str.contains(_HARMLESS).fill_null(False)
-        column = ("'" + column).zip_with(risky, column).alias(column.name)
+        column = ("'" + column).zip_with(risky, column)
     return column, int(risky.sum())
 
 
-def _spelled(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
-        texts = [None if value is None else str(value) for value in column.to_list()]
-        return pl.Series(column.name, texts, dtype=pl.String)
-    return as_text(column)
+def _unnamed(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> list[str]:
@@ -142,7 +139,7 @@ def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
                 f"A sheet holds at most {_SHEET_ROWS:,} rows of {_SHEET_COLUMNS:,} columns. "
                 "Write .csv or .parquet instead."
             )
-        for cells in pl.DataFrame(list(map(_for_workbook, frame.iter_columns()))).iter_rows():
+        for cells in _unnamed(map(_for_workbook, frame.iter_columns())).iter_rows():
             for j, cell in enumerate(cells):
                 if isinstance(cell, str):
                     _write_string(sheet, row, j, cell)
@@ -165,5 +162,5 @@ def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
 
 def _for_workbook(column: pl.Series) -> pl.Series:
     """A spreadsheet keeps 15 digits, so longer integers go as text."""
-    long = column.dtype.is_integer() and (column.cast(pl.Float64).abs() >= 1e15).any()
-    return column if is_typed_number(column.dtype) and not long else _spelled(column)
+    long = column.dtype.is_integer() and (column.alias("").cast(pl.Float64).abs() >= 1e15).any()
+    return column if is_typed_number(column.dtype) and not long else as_text(column)

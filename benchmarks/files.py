@@ -1,0 +1,126 @@
+"""The commands on CSV files, against a pandas and scikit-learn script.
+
+    python -m benchmarks.files [GIGABYTES]
+
+Every run is a new process, timed from start to exit, with its file in the system's cache. The two
+sides take turns, and each reports the median after one run that warms the caches. Then come the
+peak memory of fit and predict on a file of GIGABYTES (3 by default), and on one a tenth of that.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+
+N_FEATURES, N_CLASSES = 32, 10
+DISCRIM = [sys.executable, "-m", "discrim"]
+
+PEER_FIT = """
+import pickle, sys
+import pandas as pd
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+table = pd.read_csv(sys.argv[1])
+labels = table.pop("label")
+with open("peer.pickle", "wb") as file:
+    pickle.dump(LinearDiscriminantAnalysis(solver="lsqr").fit(table, labels), file)
+"""
+PEER_PREDICT = """
+import pickle, sys
+import pandas as pd
+with open("peer.pickle", "rb") as file:
+    model = pickle.load(file)
+table = pd.read_csv(sys.argv[1])
+out = table.pop("label").to_frame()
+posterior = model.predict_proba(table)
+out["predicted"], out["probability"] = model.classes_[posterior.argmax(1)], posterior.max(1)
+out.to_csv("peer.csv", index=False)
+"""
+
+
+def write_table(path: Path, n_bytes: float) -> Path:
+    """A CSV file of about this size: overlapping Gaussian classes, to five decimals."""
+    rng = np.random.default_rng(0)
+    means = 0.5 * rng.normal(size=(N_CLASSES, N_FEATURES))
+    n = int(min(n_bytes / (8.5 * N_FEATURES), 50_000))
+    with path.open("wb") as file:
+        while file.tell() < 0.98 * n_bytes:
+            y = rng.integers(N_CLASSES, size=n)
+            frame = pl.from_numpy(means[y] + rng.normal(size=(n, N_FEATURES)))
+            frame = frame.with_columns(label="class " + pl.Series(y).cast(pl.String))
+            frame.write_csv(file, include_header=not file.tell(), float_precision=5)
+    return path
+
+
+def run(command: list[str], folder: Path, watch: bool = False) -> tuple[float, float]:
+    """The seconds that a command takes and, if it is watched, its peak resident megabytes."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+    start, peak = time.perf_counter(), 0
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with psutil.Popen(command, cwd=folder, env=env, **quiet) as process:
+        while watch and process.poll() is None:
+            try:
+                peak = max(peak, process.memory_info().rss)
+            except psutil.NoSuchProcess:
+                break
+            time.sleep(0.005)
+        _, errors = process.communicate()
+    if process.returncode:
+        sys.exit(errors.decode())
+    return time.perf_counter() - start, peak / 1e6
+
+
+def fit_command(table: Path, method: str = "lda") -> list[str]:
+    return [*DISCRIM, "fit", str(table), "--label", "label", "-m", method, "-o", "model.npz"]
+
+
+def predict_command(table: Path) -> list[str]:
+    return [*DISCRIM, "predict", "model.npz", str(table), "-o", "out.csv"]
+
+
+def compare(title: str, ours: list[str], script: str, table: Path, repeats: int) -> None:
+    """Print one row of the table of times."""
+    commands = (ours, [sys.executable, "-c", script, str(table)])
+    times = [[run(command, table.parent)[0] for command in commands] for _ in range(repeats + 1)]
+    discrim, peer = map(statistics.median, zip(*times[1:], strict=True))
+    print(f"| {title} | {discrim:.2f} s | {peer:.2f} s | {peer / discrim:.1f}× |", flush=True)
+
+
+def compare_all(folder: Path) -> None:
+    small, large = write_table(folder / "small.csv", 5e4), write_table(folder / "large.csv", 2.5e8)
+    print("| Command | discrim | pandas and scikit-learn | Ratio |\n| --- | --- | --- | --- |")
+    for name, table, repeats in (("50 kB", small, 7), ("250 MB", large, 3)):
+        compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, repeats)
+        compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, repeats)
+    large.unlink()
+
+
+def measure_memory(folder: Path, gigabytes: float) -> None:
+    print("\n| File | `fit` (auto) | `fit -m lda` | `predict` |\n| --- | --- | --- | --- |")
+    for n_bytes in (gigabytes * 1e8, gigabytes * 1e9):
+        table = write_table(folder / "huge.csv", n_bytes)
+        commands = (fit_command(table, "auto"), fit_command(table), predict_command(table))
+        results = [run(command, folder, watch=True) for command in commands]
+        cells = " | ".join(f"{peak:.0f} MB, {seconds:.1f} s" for seconds, peak in results)
+        print(f"| {table.stat().st_size / 1e9:.2f} GB | {cells} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("gigabytes", nargs="?", type=float, default=3, help="0 skips this part")
+    gigabytes = parser.parse_args().gigabytes
+    with tempfile.TemporaryDirectory() as folder:
+        compare_all(Path(folder))
+        if gigabytes:
+            measure_memory(Path(folder), gigabytes)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,223 @@
+"""fit, predict, show and merge, as a user types them."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
+
+import numpy as np
+import polars as pl
+import pytest
+from typer.testing import CliRunner
+
+import discrim
+from discrim.cli.app import app
+from discrim.cli.options import Method
+from discrim.methods.table import METHODS
+
+from support import ROOT, data_file
+
+WINE = pl.read_csv(ROOT / "examples" / "wine.csv")
+X, Y = WINE.drop("cultivar"), WINE["cultivar"].to_numpy()
+CLASSES = np.unique(Y).tolist()
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "examples" / "wine.csv", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    discrim.save(discrim.fit(X, Y, "lda"), "lda.npz")
+
+
+def run(line, *more, status=0, **options):
+    arguments = [*shlex.split(line), *map(str, more)]
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False, **options)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def assert_saved(path, expected):
+    model = discrim.load(path)
+    assert model.settings == expected.settings
+    np.testing.assert_allclose(model.scores(X), expected.scores(X), rtol=1e-7, atol=1e-8)
+
+
+def test_qda_makes_304_errors_on_the_satellite_data():
+    run("fit --label label -m qda -o m.npz", data_file("tables/satellite_train.csv"))
+    result = run("predict m.npz", data_file("tables/satellite_test.csv"))
+    assert "304 errors in 2,000 rows" in result.stderr
+    assert len(result.stdout.splitlines()) == 2001
+
+
+@pytest.mark.parametrize(
+    ("typed", "options"),
+    [
+        ("", {}),
+        ("-m lda --shrinkage auto --rank 1", {"method": "lda", "shrinkage": "auto", "rank": 1}),
+        (
+            "-m qda --biased --priors 1,2,3",
+            {"method": "qda", "unbiased": False, "priors": [1, 2, 3]},
+        ),
+        ("-m rda --pooling .5 --shrinkage .1", {"method": "rda", "pooling": 0.5, "shrinkage": 0.1}),
+        ("-m minimum-distance --metric cosine", {"method": "minimum-distance", "metric": "cosine"}),
+        ("-m perceptron --rate .5 --seed 3", {"method": "perceptron", "rate": 0.5, "seed": 3}),
+    ],
+)
+def test_fit_equals_the_python_call(typed, options):
+    result = run(f"fit wine.csv --label cultivar -o m.npz {typed}")
+    assert "178 rows" in result.stdout
+    assert_saved("m.npz", discrim.fit(X, Y, **options))
+
+
+def test_every_method_and_option_is_offered():
+    options = {name for method in METHODS.values() for name in method.options}
+    assert {field.name for field in fields(Method)} == options | {"method"}
+    text = "".join(run("fit --help").stdout.split())
+    assert all(name in text for name in METHODS)
+
+
+def test_priors_by_name():
+    priors = ",".join(f"{name}={k}" for k, name in enumerate(CLASSES[::-1], 1))
+    found = json.loads(run("fit wine.csv -l cultivar -m lda --json --priors", priors).stdout)
+    assert found["priors"] == pytest.approx([3 / 6, 2 / 6, 1 / 6])
+    assert (found["classes"], found["data"]["n_rows"]) == (CLASSES, 178)
+
+
+def test_weights_groups_and_calibration():
+    weights, groups = np.arange(178) % 3, np.arange(178) // 2
+    WINE.with_columns(w=weights, g=groups).write_csv("t.csv")
+    run("fit t.csv -l cultivar -m diagonal --weights w --groups g --calibrate -o m.npz")
+    assert_saved("m.npz", discrim.fit(X, Y, "diagonal", sample_weight=weights))
+    assert discrim.load("m.npz").calibration is not None
+
+
+def test_merge_update_and_several_files_equal_one_fit():
+    WINE[:100].write_csv("a.csv")
+    WINE[100:].rename(str.upper).write_csv("b.csv", separator=";")
+    WINE[100:].write_parquet("b.parquet")
+    run("fit a.csv -l cultivar -m lda -o a.npz")
+    run("fit b.parquet -l cultivar -m lda -o b.npz")
+    for line in ("merge a.npz b.npz", "fit b.csv -l cultivar --update a.npz"):
+        run(f"{line} -o m.npz")
+        assert_saved("m.npz", discrim.load("lda.npz"))
+    run("fit a.csv b.csv -l cultivar -m lda -o m.npz")
+    assert_saved("m.npz", discrim.load("lda.npz"))
+    run("merge a.npz b.npz -m diagonal -o m.npz")
+    assert_saved("m.npz", discrim.fit(X, Y, "diagonal"))
+
+
+def test_predict_options():
+    costs = [[0, 1, 1], [900, 0, 1], [1, 1, 0]]
+    typed = "--top 2 --reject 0.05 --max-distance 5 --priors equal --costs 0,1,1;900,0,1;1,1,0"
+    result = run(f"predict lda.npz - -o p.parquet --json {typed}", input=WINE.write_csv())
+    model = discrim.load("lda.npz").with_priors("equal").with_costs(costs)
+    expected = model.classify(X, 0.05, 2, max_distance=5).to_frame()
+    written = pl.read_parquet("p.parquet")
+    assert written.columns == ["cultivar", *expected.columns]
+    for name in ("predicted", "predicted_2", "status"):
+        assert written[name].to_list() == expected[name].to_list()
+    found = json.loads(result.stdout)
+    assert found["errors"] == (expected["predicted"].to_numpy() != Y).sum()
+    assert found["statuses"]["rejected"] == (expected["status"] == "rejected").sum() > 0
+
+
+def test_the_printed_functions_are_the_models():
+    run("fit wine.csv -l cultivar -m qda --features alcohol,hue -o m.npz")
+    *_, table = run("show m.npz --functions").stdout.split("term ")
+    coefficients = np.array([line.split()[-3:] for line in table.splitlines()[1:]], float)
+    a, h = 13.0, 1.1
+    scores = np.array([1, a, h, a * a, a * h, h * h]) @ coefficients
+    expected = discrim.load("m.npz").scores([[a, h]])[0]
+    np.testing.assert_allclose(np.diff(scores), np.diff(expected), atol=1e-5)
+    assert np.shape(json.loads(run("show m.npz --functions --json").stdout)["functions"]["W"]) == (
+        3,
+        2,
+        2,
+    )
+
+
+def test_show_ranking():
+    run("fit wine.csv -l cultivar -o m.npz")
+    lines = run("show m.npz --ranking").stdout.split("Brier\n")[1].splitlines()
+    assert [line.split()[0] for line in lines] == [c.method for c in discrim.load("m.npz").ranking]
+
+
+def test_a_scene_goes_through_the_same_commands():
+    rasterio = pytest.importorskip("rasterio")
+    scene, areas = (
+        data_file(f"rasters/landsat5_amazon/{n}") for n in ("scene.tif", "training.geojson")
+    )
+    run("fit -l class -m lda -o m.npz", scene, "--areas", areas)
+    assert discrim.load("m.npz").priors.tolist() == [0.25] * 4
+    run("predict m.npz -o map.tif --probability p.tif", scene)
+    with rasterio.open("map.tif") as classes, rasterio.open("p.tif") as chances:
+        assert classes.shape == chances.shape == (310, 287)
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fit wine.csv", "--label"),
+        ("fit absent.csv -l a", "absent.csv: No such file"),
+        ("fit wine.csv -l kind", "no column 'kind'"),
+        ("fit wine.csv -l alcohol -m lda", "continuous measurement"),
+        ("fit wine.csv -l cultivar -m svm", "no method 'svm'"),
+        ("fit wine.csv -l cultivar -m lda --pooling 1", "pooling does not apply"),
+        ("fit wine.csv -l cultivar -m lda --groups hue", "--groups"),
+        ("fit wine.csv -l cultivar --priors a,b", "--priors takes numbers"),
+        ("fit wine.csv -l cultivar --all-touched", "only to scenes"),
+        ("fit wine.csv -l cultivar --encoding rot13", "no encoding"),
+        ("fit wine.csv -l cultivar -o ./wine.csv", "overwrite the input"),
+        ("fit wine.csv -l cultivar --update lda.npz -m qda", "keeps the model's settings"),
+        ("predict lda.npz wine.csv -o lda.npz", "overwrite the input"),
+        ("predict lda.npz wine.csv -o absent/p.csv", "folder does not exist"),
+        ("predict lda.npz wine.csv --json", "add -o"),
+        ("predict lda.npz wine.csv --costs 0,1;1", "costs"),
+        ("predict lda.npz wine.csv --reject 5", "between 0 and 1"),
+        ("predict wine.csv lda.npz", "wine.csv"),
+        ("show lda.npz --ranking", "not tuned"),
+        ("merge lda.npz -o lda.npz", "overwrite the input"),
+    ],
+)
+def test_bad_input_gets_one_message(line, words):
+    result = run(line, status=1)
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert result.stderr.startswith("error: ")
+    assert words in result.stderr
+
+
+def test_users_text_cannot_drive_the_terminal():
+    names = pl.Series(["\x1b[2Ja", "[bold]b"]).gather(np.arange(178) % 2)
+    X.with_columns(names.alias("kind"), pl.lit(1).alias("\x1b[31m")).write_csv("t.csv")
+    outputs = (
+        run("fit t.csv -l kind -m lda -o m.npz").output + run("predict m.npz t.csv -o p.csv").output
+    )
+    assert "\x1b" not in outputs
+    assert "[bold]b" in outputs
+    assert "warning: Ignored column" in outputs
+
+
+def imported(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "discrim", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
+
+
+def test_commands_import_no_more_than_they_need():
+    assert not imported("--help") & {"numpy", "polars"}
+    heavy = {"numba", "scipy", "sklearn", "matplotlib", "pandas", "rasterio", "dask"}
+    assert not imported("fit", "wine.csv", "-l", "cultivar", "-m", "lda", "-o", "m.npz") & heavy
+
+
+def test_a_closed_pipe_ends_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "discrim", "predict", "lda.npz", "wine.csv"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert result.returncode
+    assert b"Traceback" not in result.stderr
+    assert b"Exception" not in result.stderr

@@ -1,0 +1,164 @@
+"""Which columns and rows are used. The answer rests on the whole file, however it is cut."""
+
+import io
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import discrim
+from discrim import DataError, DataWarning, read_table
+
+from support import data_file
+
+N = 120
+RNG = np.random.default_rng(0)
+COUNT = np.arange(1, N + 1)
+NOISE = RNG.normal(size=N).round(3)
+
+
+@pytest.fixture(params=["one block", "many blocks"], autouse=True)
+def _blocks(request, monkeypatch):
+    if request.param == "many blocks":
+        monkeypatch.setattr("discrim.io.tables.chunks.FIRST_BYTES", 400)
+        monkeypatch.setattr("discrim.io.tables.chunks.CHUNK_BYTES", 400)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def call(columns, **options):
+        frame = pl.DataFrame({"x": NOISE, "kind": ["a", "b"] * (N // 2)} | columns, strict=False)
+        frame.write_csv(tmp_path / "t.csv")
+        return read_table(tmp_path / "t.csv", "kind", **options)
+
+    return call
+
+
+LEFT_OUT = [
+    ("Sample No.", RNG.integers(100, 999, N), "named like"),
+    ("patientID", COUNT // 3, "named like"),
+    ("id", [*map(str, COUNT[:-1]), "7b"], "named like"),
+    ("probe", COUNT + 500, "counts"),
+    ("probe", COUNT[::-1], "counts"),
+    ("probe", COUNT + COUNT // 15, "counts"),
+    ("probe", np.tile(COUNT[:40], 3), "counts"),
+    ("tag", [f"{n:04}" for n in RNG.integers(900, size=N)], "leading zeros"),
+    ("tag", [f"{n:04}" for n in [*RNG.integers(1000, 9000, N - 1), 7]], "leading zeros"),
+    ("site", ["north"] * N, "text"),
+    ("site", [*map(str, NOISE[:50]), *["north"] * 70], "text"),
+    ("day", ["2020-01-02"] * N, "text"),
+    ("day", ["01.02.2020"] * N, "text"),
+    ("spare", [None] * N, "empty"),
+]
+
+
+@pytest.mark.parametrize(("name", "cells", "reason"), LEFT_OUT)
+def test_left_out_and_said_so(read, name, cells, reason):
+    table = read({name: cells})
+    assert (table.features, len(table.y)) == (("x",), N)
+    assert reason in table.left_out[name]
+    assert any(name in note for note in table.notes)
+
+
+KEPT = [
+    ("year", 2007 + COUNT // 40),
+    ("case", COUNT % 2),
+    ("sorted", np.sort(NOISE)),
+    ("age", np.sort(RNG.integers(20, 70, N))),
+    ("NO", RNG.integers(5, 50, N)),
+    ("refractive index", 1.5 + NOISE / 100),
+    ("number of legs", RNG.integers(2, 9, N)),
+    ("counts at first", [*COUNT[:50], *RNG.integers(99, size=70)]),
+]
+
+
+@pytest.mark.parametrize(("name", "cells"), KEPT)
+def test_measurements_are_kept(read, name, cells):
+    np.testing.assert_array_equal(read({name: cells}).X[name], cells)
+
+
+@pytest.mark.parametrize("cells", [1950 + COUNT, 7 * COUNT])
+def test_a_column_that_always_rises_is_kept_with_a_warning(read, cells):
+    with pytest.warns(DataWarning, match="'t'.*--exclude"):
+        assert read({"t": cells}).features == ("x", "t")
+
+
+def test_features_and_exclude_overrule(read):
+    columns = {"id": COUNT, "z": NOISE, "site": ["north"] * N}
+    assert read(columns, features="ID,x").features == ("id", "x")
+    assert read(columns, features=[4, "x"]).features == ("z", "x")
+    assert read(columns, exclude="x").features == ("z",)
+    with pytest.raises(DataError, match="'north' in column 'site'"):
+        read(columns, features="site")
+    with pytest.raises(DataError, match="holds the labels"):
+        read(columns, features="x,kind")
+    with pytest.raises(DataError, match="no column 'q'"):
+        read(columns, exclude="q")
+
+
+@pytest.mark.parametrize("rows", [[N - 2], range(50)])
+def test_stray_cells_never_turn_a_numeric_column_into_text(read, rows):
+    cells = ["<LOD" if i in rows else str(value) for i, value in enumerate(NOISE)]
+    with pytest.raises(DataError, match=rf"Row {rows[0] + 2} .*'<LOD' in column 'z'"):
+        read({"z": cells})
+
+
+def test_a_column_that_starts_empty(read):
+    table = read({"z": [None] * 70 + NOISE[70:].tolist()})
+    assert (table.features, table.n_missing, table.rows[0]) == (("x", "z"), 70, 72)
+
+
+def test_missing_cells(read):
+    marks = ["", "NA", "NaN", "n/a", "#N/A", " na "]
+    kinds = ["None", "null"] * ((N - 6) // 2)
+    table = read({"z": [*marks, *map(str, NOISE[6:])], "kind": [*kinds, *marks]})
+    assert table.rows.tolist() == list(range(8, N - 4))
+    assert set(table.y) == {"None", "null"}
+    assert "12 of 120 rows" in table.notes[0]
+    assert "rows 2, 3, 4, 5, 6, 7, 116" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["10", "-2"], [10, -2]),
+        (["1.0", "2.000000000000000000e+00"], [1, 2]),
+        (["1", "01"], ["1", "01"]),
+        (["1", "other"], ["1", "other"]),
+        (["1.1", "1.10"], ["1.1", "1.10"]),
+    ],
+)
+def test_labels_are_integers_only_if_all_are_whole(read, labels, expected):
+    y = read({"kind": [labels[0]] * (N - 1) + [labels[1]]}).y.tolist()
+    assert y == [expected[0]] * (N - 1) + [expected[1]]
+
+
+def test_labels_that_differ_in_case(read):
+    with pytest.warns(DataWarning, match="'Oak', 'oak' differ only in letter case"):
+        assert set(read({"kind": ["oak"] * (N - 1) + ["Oak"]}).y) == {"oak", "Oak"}
+
+
+def test_weights_groups_and_ids(read):
+    names = [f"s{n}" for n in COUNT]
+    table = read({"w": COUNT % 3, "g": COUNT // 4, "name": names}, weights="w", groups="g")
+    assert (table.features, table.id_column, table.ids.tolist()) == (("x",), "name", names)
+    np.testing.assert_array_equal(table.weights, COUNT % 3)
+    assert len(set(table.groups)) == 31
+    assert read({}).ids.tolist() == list(range(2, N + 2))
+    with pytest.raises(DataError, match=r"Row 2 .* weight -1"):
+        read({"w": -COUNT}, weights="w")
+
+
+def test_a_pipe_is_read_again_when_the_plan_changes(monkeypatch):
+    content = "x,kind\n" + "".join(f"{x},1\n" for x in NOISE) + "0.5,other\n"
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
+    assert read_table("-", "kind").y.tolist() == ["1"] * N + ["other"]
+
+
+def test_penguins_as_published():
+    table = read_table(data_file("tables/penguins.csv"), "label")
+    assert (table.X.shape, table.left_out) == ((342, 5), {"island": "text", "sex": "text"})
+    model = discrim.fit(*table, "lda")
+    assert model.features == table.features
+    assert (model.predict(table.X) == table.y).mean() > 0.98

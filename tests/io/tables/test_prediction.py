@@ -1,0 +1,138 @@
+"""Predictions keep every row and every other cell, and are written whole or not at all."""
+
+import csv
+import errno
+import gzip
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+import discrim
+from discrim import DataError
+from discrim.io.tables import predict_table
+
+MODEL = discrim.from_gaussians([[0, 0], [4, 0]], 1, classes=[1, 2], features=["x", "y"])
+
+
+@pytest.fixture
+def predict(tmp_path):
+    def call(content, out="out.csv", model=MODEL, **options):
+        (tmp_path / "in.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        return predict_table(model, tmp_path / "in.csv", tmp_path / out, **options), tmp_path / out
+
+    return call
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def test_every_row_is_kept_with_its_cells_as_typed(predict):
+    found, out = predict(
+        "id,Y,note,x\n0001,0, 1.50,0\n0002,,NA,4\n0003,,,\n0004,50,b,0\n", reject=0.01
+    )
+    header, *rows = rows_of(out)
+    assert header == ["id", "note", "predicted", "probability", "typicality", "status"]
+    assert [(*row[:3], row[5]) for row in rows] == [
+        ("0001", " 1.50", "1", "ok"),
+        ("0002", "NA", "2", "partial"),
+        ("0003", "", "", "missing"),
+        ("0004", "b", "1", "rejected"),
+    ]
+    assert float(rows[0][3]) == pytest.approx(1 / (1 + np.exp(-8)))
+    assert (found.statuses.total(), found.agreement) == (4, None)
+
+
+def test_absent_features_are_named(predict):
+    with pytest.raises(DataError, match="lacks column 'y'"):
+        predict("x,z\n1,2\n")
+    assert rows_of(predict("x,z\n0,4\n", features="z,x")[1])[1][0] == "2"
+
+
+def test_columns_go_by_position_where_there_are_no_names(predict):
+    assert [row[0] for row in rows_of(predict("0,0\n4,0\n")[1])] == ["predicted", "1", "2"]
+    unnamed = discrim.from_gaussians([[0, 0], [4, 0]], 1)
+    assert rows_of(predict("name,a,b\nk,4,0\n", model=unnamed)[1])[1][:2] == ["k", "1"]
+    with pytest.raises(DataError, match="takes 2 features"):
+        predict("1,0,0\n2,4,0\n")
+
+
+def test_an_input_column_called_predicted_stays(predict):
+    found, out = predict("x,y,Predicted\n0,0,2\n")
+    assert [row[:2] for row in rows_of(out)] == [["Predicted", "predicted_new"], ["2", "1"]]
+    assert found.agreement is None
+
+
+def test_true_labels_are_found_and_compared_by_value(predict):
+    found, _ = predict("x,y,sort\n0,0,1.0\n4,0, 2\n4,0,1\n0,0,NA\n0,0,7\n")
+    agreement = found.agreement
+    assert (agreement.column, agreement.errors, agreement.accuracy) == ("sort", 2, 0.5)
+    assert agreement.confusion == [[1, 1], [0, 1], [1, 0]]
+
+
+def test_two_candidates_for_the_truth_need_a_name(predict):
+    found, _ = predict("x,y,a,b\n0,0,1,2\n")
+    assert found.agreement is None
+    assert "--label" in found.notes[0]
+    assert predict("x,y,a,b\n0,0,1,2\n", label="b")[0].agreement.errors == 1
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8-sig", "utf-16"])
+def test_the_dialect_is_the_inputs(predict, encoding):
+    _, out = predict("größe;x;y\r\n1,50;2,0;0\r\n".encode(encoding))
+    start = "größe;predicted;probability;typicality;status\r\n1,50;1;0,5;0,135"
+    assert out.read_bytes().startswith(start.encode(encoding))
+
+
+CELLS = ["=1+1", "@SUM(A1)", "+a", "-2+3", "\tx", "-", "+", "-1.5", "+3e4", "0001", "<r>a</r>"]
+RISKY = "=name,x,y\n" + "".join(f"{cell},0,0\n" for cell in CELLS)
+
+
+def test_formulas_get_an_apostrophe_in_csv(predict):
+    found, out = predict(RISKY)
+    guarded = ["'" + cell for cell in ["=name", *CELLS[:5]]]
+    assert [row[0] for row in rows_of(out)] == guarded + CELLS[5:]
+    assert found.notes[0].endswith("formulas: 6.")
+
+
+def test_text_stays_text_in_workbooks_and_parquet(predict):
+    sheet = openpyxl.load_workbook(predict(RISKY, "out.xlsx")[1]).active
+    assert [(c.value, c.data_type) for c in sheet["A"]] == [(c, "s") for c in ["=name", *CELLS]]
+    assert sheet["C2"].value == pytest.approx(1 / (1 + np.exp(-8)))
+    assert pl.read_parquet(predict(RISKY, "out.parquet")[1])["=name"].to_list() == CELLS
+
+
+def test_headers_that_differ_in_case_reach_the_workbook(predict):
+    sheet = openpyxl.load_workbook(predict("a,A,x,y\nk,l,0,0\n", "out.xlsx")[1]).active
+    assert [row[:2] for row in sheet.values] == [("a", "A"), ("k", "l")]
+
+
+def test_the_extension_picks_the_format(predict):
+    assert gzip.decompress(predict("x,y\n0,0\n", "o.tsv.gz")[1].read_bytes())[:10] == b"predicted\t"
+    with pytest.raises(DataError, match="Cannot tell the format"):
+        predict("x,y\n0,0\n", "out.doc")
+    with pytest.raises(DataError, match="overwrite an input"):
+        predict("x,y\n0,0\n", "in.csv")
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.parquet"])
+@pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left")])
+def test_a_failure_leaves_the_old_file_and_nothing_else(predict, tmp_path, out, failure):
+    def fail(*_):
+        raise failure
+
+    (tmp_path / out).write_text("old")
+    with pytest.raises(type(failure)):
+        predict("x,y\n0,0\n", out, progress=fail)
+    assert (tmp_path / out).read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", out]
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.parquet"])
+def test_names_that_polars_would_take_for_patterns(predict, tmp_path, out):
+    _, path = predict("*,^a$,x,y\n01,k,0,0\n02,k,4,1\n", out)
+    table = discrim.read_table(path, "^a$", features="*,predicted")
+    assert (table.X.rows(), table.y.tolist()) == ([(1, 1), (2, 2)], ["k", "k"])
