@@ -11,6 +11,7 @@ from discrim.cli.messages import guarded
 from discrim.cli.models import merge, show
 from discrim.cli.options import flattened
 from discrim.cli.predict import predict
+from discrim.cli.report import report
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -37,5 +38,5 @@ def _discrim(
     """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
 
 
-for _command in (fit, predict, show, boundary, plot, merge):
+for _command in (fit, predict, report, show, boundary, plot, merge):
     app.command()(flattened(guarded(_command)))
