@@ -105,8 +105,20 @@ def test_stray_cells_never_turn_a_numeric_column_into_text(read, rows):
 
 
 def test_a_column_that_starts_empty(read):
-    table = read({"z": [None] * 70 + NOISE[70:].tolist()})
+    with pytest.warns(DataWarning, match="Most rows .* 'z'"):
+        table = read({"z": [None] * 70 + NOISE[70:].tolist()})
     assert (table.features, table.n_missing, table.rows[0]) == (("x", "z"), 70, 72)
+
+
+def test_a_class_that_loses_every_row(read):
+    with pytest.warns(DataWarning, match="No row is complete in class 'c'"):
+        read({"z": [*NOISE[1:].tolist(), None], "kind": ["a"] * (N - 1) + ["c"]})
+
+
+def test_a_row_of_sums_that_has_no_name(read):
+    columns = {name: [*NOISE[1:] * k, NOISE[1:].sum() * k] for k, name in enumerate("xz", 1)}
+    with pytest.raises(DataError, match=f"sums of the rows.*--skip {N + 1}"):
+        read(columns)
 
 
 def test_missing_cells(read):

@@ -67,6 +67,8 @@ FORMS = {
     "r write.table": text(
         [quoted([HEADER])[0], *quoted([[r[0][1:-1], *r[1:]] for r in numbered()[1:]])], " "
     ),
+    "numpy savetxt": "# " + text(quoted([HEADER, *ROWS]), " "),
+    "numpy savetxt with commas": "# " + CLEAN,
     "label first": text([[row[2], *row[:2]] for row in (HEADER, *ROWS)]),
     "letter case": CLEAN.replace("kind", "KIND"),
     "inch marks": text([[*HEADER, "note"], *([*row, '5" pot'] for row in ROWS[:1]), *ROWS[1:]]),
@@ -137,6 +139,9 @@ def test_no_header(tmp_path):
     np.testing.assert_array_equal(table.X.to_numpy(), X)
     with pytest.raises(DataError, match="no header"):
         read_table(saved(tmp_path, text(ROWS)), "kind")
+    assert len(read_table(saved(tmp_path, "0,1,2,a\n0.5,3,4,b\n5,1,2,a\n"), 4).y) == 3
+    with pytest.raises(DataError, match=r"Row 1 .*'\?'"):
+        read_table(saved(tmp_path, "?,?,2,a\n2.5,3,1,b\n5,1,1,a\n1,2,3,b\n"), 4)
 
 
 def test_numbers_as_column_names(tmp_path):

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from discrim.inputs.arrays import Array
-from discrim.inputs.errors import listing
+from discrim.inputs.errors import DataError, listing
+from discrim.inputs.labels import Labels
 from discrim.inputs.limits import MAX_CLASSES, check_classes
 from discrim.io.tables.cells import as_text
 from discrim.io.tables.plan import Plan, Roles
@@ -27,7 +28,9 @@ class Findings:
     """What has been seen of the data. It holds no rows."""
 
     evidence: dict[str, Evidence] = field(default_factory=dict)
+    #: The labels of all rows, and of those that were used.
     labels: set[str] = field(default_factory=set)
+    used_labels: set[str] = field(default_factory=set)
     n_rows: int = 0
     n_missing: int = 0
     #: The file and number of the first rows that were left out, and what they all lacked.
@@ -41,6 +44,7 @@ class Findings:
             known = self.evidence.get(name)
             self.evidence[name] = evidence if known is None else known + evidence
         self.labels |= other.labels
+        self.used_labels |= other.used_labels
         if len(self.labels) > MAX_CLASSES:
             check_classes(np.array(list(self.labels), dtype=object))
         self.n_rows += other.n_rows
@@ -49,7 +53,9 @@ class Findings:
         self.lacking += other.lacking
         self.notes += [note for note in dict.fromkeys(other.notes) if note not in self.notes]
 
-    def complete_rows(self, sheet: Sheet, block: Block, gaps: dict[str, Array]) -> Array:
+    def complete_rows(
+        self, sheet: Sheet, block: Block, gaps: dict[str, Array], labels: Labels | None
+    ) -> Array:
         """Which rows of a block have no gap in any column. The others are put on record."""
         kept = np.ones(len(block.rows), dtype=bool)
         for name, gap in gaps.items():
@@ -58,6 +64,10 @@ class Findings:
         self.n_rows = int(kept.sum())
         self.n_missing = len(kept) - self.n_rows
         self.missing = [(sheet.name, int(row)) for row in block.rows[~kept][:_LISTED]]
+        if labels is not None:
+            self.used_labels = set(
+                np.asarray(labels.dictionary)[np.bincount(labels.values[kept]).nonzero()]
+            )
         return kept
 
     def missing_note(self, several_files: bool) -> str:
@@ -80,6 +90,14 @@ class Findings:
             for same in spellings.values()
             if len(same) > 1
         ][:_LISTED]
+        if lost := sorted(self.labels - self.used_labels):
+            doubts.append(f"No row is complete in {listing('class', lost)}, so none was used.")
+        if self.n_missing > self.n_rows:
+            name, count = self.lacking.most_common(1)[0]
+            doubts.append(
+                f"Most rows were left out, {count:,} of them for a missing value in column "
+                f"{name!r}. To keep them, leave that column out with --exclude."
+            )
         rising = [name for name in plan.features if self.evidence[name].always_rises]
         if rising and not roles.chosen:
             doubts.append(
@@ -87,6 +105,16 @@ class Findings:
                 "If that is a row identifier and no measurement, leave it out with --exclude."
             )
         return doubts
+
+
+def check_sums(sheet: Sheet, row: int, values: Array, sums: Array, n_rows: int) -> None:
+    """Refuse a last row whose `values` are the totals of the others, and so half of `sums`."""
+    telling = n_rows > 5 and np.count_nonzero(values) > 1
+    if telling and np.allclose(2 * values, sums, rtol=1e-6, atol=0):
+        raise DataError(
+            f"Row {row} of {sheet.name} holds the sums of the rows above it. "
+            f"Pass over it with --skip {row}."
+        )
 
 
 def totals_row(sheet: Sheet, tail: list[Block]) -> str | None:

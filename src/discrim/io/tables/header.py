@@ -81,7 +81,7 @@ def locate(sheet: Sheet, sample: Rows, hints: Collection[str]) -> Grid:
     if not sheet.named and sheet.layout.header is None:
         sheet.notes.append("Found no header, so the columns go by number. --header overrules that.")
     body = [row for row in rows[top + sheet.named :] if any(row)]
-    header = _with_row_names(rows[top], body) if sheet.named else [""] * _common(map(len, body))
+    header = _aligned(rows[top], body) if sheet.named else [""] * _common(map(len, body))
     filled = [j for j, name in enumerate(header) if name or any(_cell(row, j) for row in body)]
     if not filled:
         raise DataError(f"Found no table in {sheet.name}. Give its header's row with --header.")
@@ -116,8 +116,11 @@ def _common(values: Iterable[int]) -> int:
     return max(((count, value) for value, count in Counter(values).items()), default=(0, 0))[1]
 
 
-def _with_row_names(header: Sequence[str], body: Rows) -> Sequence[str]:
-    """R's write.table gives the column of row names no cell in the header."""
+def _aligned(header: Sequence[str], body: Rows) -> Sequence[str]:
+    """NumPy's savetxt starts a header with #, and R's write.table has no cell for row names."""
+    if header[0] == "#" and body and all(len(row) == len(header) - 1 for row in body):
+        return header[1:]
+    header = [header[0].removeprefix("# "), *header[1:]]
     longer = bool(body) and all(len(row) == len(header) + 1 for row in body)
     distinct = len({row[0] for row in body}) == len(body)
     return ["", *header] if longer and distinct and any(row[-1] for row in body) else header
@@ -134,7 +137,10 @@ def _top(sheet: Sheet, rows: Rows, hints: set[str]) -> tuple[int, bool]:
     numeric = _numeric_columns([rows[i] for i in filled[len(filled) // 2 :][-20:]])
     width = _common([sizes[i] for i in filled])
     wide = [i for i in filled if 2 * sizes[i] > width or (sizes[i] == 1 and rows[i][0] == "")]
-    matches = {i: sum(folded(c) in hints for c in rows[i] if not is_number(c)) for i in wide[:30]}
+    matches = {
+        i: sum(folded(c.removeprefix("# ")) in hints for c in rows[i] if not is_number(c))
+        for i in wide[:30]
+    }
     if any(matches.values()):
         return max(matches, key=lambda i: (matches[i], sizes[i])), True
     data = next((i for i in filled if _is_data(rows[i], numeric, width)), None)
@@ -161,7 +167,8 @@ def _numeric_columns(rows: Rows) -> list[int]:
 def _is_data(row: Sequence[str], numeric: list[int], width: int) -> bool:
     cells = [cell for j in numeric if (cell := _cell(row, j)).lower() not in MISSING]
     numbers = sum(bool(is_number(cell)) for cell in cells)
-    return 2 * numbers > len(cells) and 2 * sum(map(bool, row)) > width
+    words = sum(any(map(str.isalnum, cell)) for cell in cells)
+    return 2 * numbers > words and 2 * sum(map(bool, row)) > width
 
 
 def _names_are_numbers(
@@ -175,6 +182,9 @@ def _names_are_numbers(
         return False
     steps = np.diff(np.array(cells, dtype=float))
     if not ((steps > 0).all() or (steps < 0).all()):
+        return False
+    texts = {(j, cell) for j, cell in enumerate(row) if cell and not is_number(cell)}
+    if any(_cell(other, j) == cell for other in below for j, cell in texts):
         return False
     if cells == list(map(str, range(len(cells)))):
         return not all(_cell(r, j).isdecimal() for r in below if any(r) for j in numeric)

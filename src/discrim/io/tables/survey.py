@@ -93,7 +93,7 @@ class Evidence:
     @property
     def always_rises(self) -> bool:
         """Whether it holds whole numbers that grow from each row to the next."""
-        return self.run is not None and self.run.rises == self.run.pairs >= _FEWEST_COUNTED
+        return self.run is not None and self.run.rises == self.run.pairs >= _FEWEST_COUNTED // 2
 
     def identifier(self, name: str, unnamed_first: bool) -> str | None:
         """Why the column identifies rows, if it does."""

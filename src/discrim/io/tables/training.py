@@ -19,7 +19,7 @@ from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import Labels
 from discrim.inputs.matrix import Matrix
 from discrim.io.tables.cells import check_range, read_labels, read_numbers, require_numbers, whole
-from discrim.io.tables.findings import Findings, totals_row
+from discrim.io.tables.findings import Findings, check_sums, totals_row
 from discrim.io.tables.opening import open_sheet
 from discrim.io.tables.plan import Plan, Request, Roles, decide
 from discrim.io.tables.sheet import Block, Layout, Sheet
@@ -96,10 +96,14 @@ class Reader:
     ) -> Scan[T]:
         """Survey every block of a file, and summarize its rows while the plan allows that."""
         scan, numeric, tail = Scan[T](), set[str](), list[Block]()
+        sums, last = np.zeros(len(self.plan.features)), None
         for block in self._aligned(sheet, numeric):
             findings, values, labels = self._examine(sheet, block)
             rows = self._rows(sheet, block, findings, values, labels)
             scan.add(Scan(findings, None if rows is None else summarize(rows)), combine)
+            if rows is not None:
+                sums += rows.X.values.sum(axis=0)
+                last = int(rows.block.rows[-1]), rows.X.values[-1].copy()
             evidence = scan.findings.evidence
             numeric.clear()
             numeric.update(name for name in self.plan.features if _is_plain(evidence[name]))
@@ -107,6 +111,8 @@ class Reader:
             advance()
         if total := totals_row(sheet, tail):
             raise DataError(total)
+        if last is not None:
+            check_sums(sheet, *last, sums, scan.findings.n_rows)
         scan.findings.add(Findings(notes=sheet.notes))
         return scan
 
@@ -154,7 +160,7 @@ class Reader:
             if findings.evidence[name].numbers < len(values):
                 parts[name] = values[:, j]
         gaps = {name: _gaps(part) for name, part in parts.items() if name and part is not None}
-        kept = findings.complete_rows(sheet, block, gaps)
+        kept = findings.complete_rows(sheet, block, gaps, labels)
         if not kept.any():
             return None
         check_range(sheet, block, features, values)
