@@ -13,7 +13,7 @@ import discrim
 #: The diagonal of W, then w and w₀.
 quadrics = [([1, 3, 2], [0, 0, 0], -3), ([1, -1, 0], [0, 0, 2.5], 0), ([2, 2, -1], [0, 0, 0], -1.5)]
 figure, axes = plt.subplots(
-    1, 3, figsize=(12, 4.2), subplot_kw={"projection": "3d"}, layout="constrained"
+    1, 3, figsize=(12, 4.6), subplot_kw={"projection": "3d"}, layout="constrained"
 )
 for ax, (squares, w, w0) in zip(axes, quadrics, strict=True):
     model = discrim.from_boundary(np.diag(squares), w, w0)

@@ -173,6 +173,18 @@ def test_nearest_points_carry_a_certificate_of_global_optimality(kind, diagonal,
         assert (1 + 2 * np.outer(t, np.linalg.eigvalsh(found.W)) > -1e-9).all()
 
 
+@pytest.mark.parametrize(("kind", "diagonal", "w", "w0"), QUADRICS)
+def test_the_kind_survives_close_correlations(kind, diagonal, w, w0):
+    matrix = np.logspace(-2, 2, len(w))[:, None] * rotation(len(w), 0)
+    found = boundary(moved(of_quadric(diagonal, w, w0), matrix))
+    assert found.kind == kind.replace("sphere", "ellipsoid")
+
+
+def test_geometry_beyond_float64_is_refused():
+    with pytest.raises(DataError, match="orders of magnitude"):
+        discrim.bayes_error(from_gaussians([1, 2], [1e250, 1]))
+
+
 def test_distances_from_the_center_and_axis_of_an_ellipse():
     ellipse = boundary(of_quadric([1 / 25, 1 / 9], [0, 0], -1))
     assert_allclose(ellipse.axes, [5, 3])

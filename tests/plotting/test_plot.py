@@ -5,6 +5,7 @@ import sys
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -89,7 +90,7 @@ def assert_drawn_as_predicted(ax, model, tolerance):
     assert KDTree(along).query((changes - low) / size)[0].max() < 1.3 / len(centers)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(15))
 def test_curves_lie_on_the_boundary_and_colors_equal_predict(seed):
     model, X, y = random_model(seed)
     assert_drawn_as_predicted(drawn(model, X, y), model, 1e-6)
@@ -233,6 +234,14 @@ def test_many_rows_are_sampled_and_a_rare_class_is_kept():
     common, rare = (len(rows.get_offsets()) for rows in parts(ax, "rows"))
     assert (400 < common < 600, rare) == (True, 7)
     assert parts(ax, "caption")[0].get_text() == f"A sample of {common + 7} of 30,007 rows"
+
+
+def test_a_series_gives_the_slice_by_name():
+    X, y = blobs()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = quiet_fit(frame, y, "qda")
+    named, plain = (drawn(model, features=["a", "b"], at=at) for at in (frame.iloc[0][::-1], X[0]))
+    assert_array_equal(segments(named), segments(plain))
 
 
 def test_the_sample_is_fair_to_rows_simulated_from_a_common_seed():

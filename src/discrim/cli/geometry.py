@@ -66,7 +66,7 @@ class Typed:
 def boundary(
     typed: Typed,
     path: Annotated[
-        Path | None, Argument(metavar="[MODEL]", show_default=False, help="A model file.")
+        Path | None, Argument(metavar="MODEL", show_default=False, help="A model file.")
     ] = None,
     between: Between = None,
     digits: Annotated[int, Option(metavar="N", min=1, max=17, help="Significant digits.")] = 6,
@@ -103,7 +103,9 @@ def plot(
     paths: Annotated[
         list[Path] | None,
         Argument(
-            metavar="[MODEL] [DATA...]", show_default=False, help="A model file, then tables."
+            metavar="FILES",
+            show_default=False,
+            help="The model file, unless --mean is given, then any tables.",
         ),
     ] = None,
     label: Annotated[

@@ -11,6 +11,7 @@ from discrim.engine.forms import Linear, Quadratic
 from discrim.engine.scoring import map_scores
 from discrim.geometry.equations import Polynomial, equation, everyday_name
 from discrim.geometry.quadrics import TOLERANCE, Kind, Quadric
+from discrim.geometry.roots import in_range
 from discrim.inputs.arrays import Array, to_host
 from discrim.inputs.errors import DataError, listing, quoted
 from discrim.inputs.labels import class_positions
@@ -89,6 +90,7 @@ class Boundary:
     _quadric: Quadric
 
     @classmethod
+    @in_range()
     def of(cls, model: Model, rule: Linear | Quadratic, i: int, j: int) -> "Boundary":
         """The boundary under `rule` between the classes at two positions."""
         if isinstance(rule, Quadratic) and len(rule.factors) > 1:
@@ -114,6 +116,7 @@ class Boundary:
         return everyday_name(self.kind, self._model.n_features, int(self._quadric.curved.sum()))
 
     @cached_property
+    @in_range()
     def W(self) -> Array:
         """The symmetric d × d quadratic term. For a hyperplane, zeros that take no memory."""
         quadric, d = self._quadric, self._model.n_features
@@ -136,9 +139,10 @@ class Boundary:
     @property
     def normal(self) -> Array | None:
         """A hyperplane's unit normal, which points to class a's side. None for other kinds."""
-        return self.w / np.linalg.norm(self.w) if self.kind == "hyperplane" else None
+        return self.w / np.hypot.reduce(self.w) if self.kind == "hyperplane" else None
 
     @property
+    @in_range()
     def x0(self) -> Array | None:
         """The point where a hyperplane meets the line of the two means. None for other kinds.
 
@@ -148,9 +152,9 @@ class Boundary:
             return None
         first, second = self._model.means[list(self._positions)]
         _, w, gap, middle = self.about(first / 2 + second / 2)
-        along = first - second
+        along = (first - second) / (abs(first - second).max() or 1)
         if abs(w @ along) <= TOLERANCE * (abs(w) @ abs(along)):
-            along = w
+            along = w / abs(w).max()
         return np.asarray(middle - gap / (w @ along) * along)
 
     @property
@@ -191,7 +195,7 @@ class Boundary:
         It is infinite if the surface is empty.
         """
         if self.kind == "hyperplane":
-            return np.asarray(self(X) / np.linalg.norm(self.w))
+            return np.asarray(self(X) / np.hypot.reduce(self.w))
         if self.kind in ("empty", "everywhere"):
             return np.copysign(np.inf if self.kind == "empty" else 0.0, self(X))
         return np.concatenate([self._project(rows)[1] for rows in self._blocks(X)])
@@ -226,6 +230,7 @@ class Boundary:
             return f"{self.name}: {self._verdict()}"
         return f"{self.name}: {self.equation(terms=120)}"
 
+    @in_range()
     def about(self, point: Array) -> Polynomial:
         """g_a − g_b as a polynomial in x − point."""
         quadric = self._quadric
@@ -233,7 +238,7 @@ class Boundary:
         t, reach = offset @ quadric.frame, abs(offset) @ abs(quadric.frame)
         slopes, bends = quadric.slopes, quadric.curvatures
         sizes = abs(bends) * reach + abs(slopes)
-        lengths = np.linalg.norm(quadric.frame, axis=1) * np.linalg.norm(sizes)
+        lengths = abs(quadric.frame).max(axis=1) * sizes.sum()
         w = _cleaned(quadric.frame @ (2 * bends * t + slopes), lengths)
         w0 = _cleaned(t @ (bends * t + slopes) + quadric.constant, sizes @ reach + abs(bends).max())
         return Polynomial(self.W if quadric.curved.any() else None, w, float(w0), point)

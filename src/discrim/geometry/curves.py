@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discrim.geometry.roots import bisect, quadratic_root
+from discrim.geometry.roots import bisect, in_range, quadratic_root
 from discrim.geometry.sections import Section, cell_centers
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import spans
@@ -39,6 +39,7 @@ def thresholds(section: Section, hints: Array) -> tuple[Array, Array]:
     return places, np.append(chosen[before], chosen[-1])
 
 
+@in_range()
 def curves(section: Section, regions: Array) -> list[Curve]:
     """On a plane: every border once, and only where its two classes lead."""
     if section.forms is None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import product
 from numbers import Integral
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 from discrim.engine.forms import Linear, Quadratic
 from discrim.geometry.boundaries import Boundary, check_curved
 from discrim.geometry.chi_square import chance_positive
+from discrim.geometry.roots import in_range
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import class_positions
@@ -111,6 +113,7 @@ def _columns(model: Model, truth: Model) -> Array | slice:
     return slice(None)
 
 
+@in_range()
 def _error(
     model: Model, truth: _Truth, loss: Callable[[Array, int], Array], samples: int, seed: int
 ) -> ErrorRate:
@@ -156,28 +159,33 @@ def _sampled(
 
     rng, present = np.random.default_rng(seed), np.flatnonzero(truth.priors)
     count = 1 << max(4, math.ceil(math.log2(samples / _REPLICATES / len(present))))
-    estimates = np.zeros(_REPLICATES)
+    estimates, sequences, root = np.zeros(_REPLICATES), list[Any](), None
     for k in present.tolist():
-        width, merits = _sampler(model, truth, k)
-        for replicate in range(_REPLICATES):
-            sequence = qmc.Sobol(max(1, width), rng=rng)
-            for block in spans(count, 1 << 12):
-                # Half a step keeps the points off zero, whose normal quantile is infinite.
-                white = ndtri(sequence.random(block.stop - block.start) + 2.0**-31)[:, :width]
-                losses = loss(merits(white), truth.owners[k])
-                estimates[replicate] += truth.priors[k] * losses.sum() / count
+        if root is None or not truth.gaussians.shared:
+            root = _root(model, truth, k)
+        sequences = sequences or [qmc.Sobol(max(1, len(root)), rng=rng) for _ in estimates]
+        for (replicate, sequence), block in product(enumerate(sequences), spans(count, 1 << 12)):
+            # Half a step keeps the points off zero, whose normal quantile is infinite.
+            white = ndtri(sequence.random(block.stop - block.start) + 2.0**-31)[:, : len(root)]
+            losses = loss(_merits(model, truth.mean(k), white @ root), truth.owners[k])
+            estimates[replicate] += truth.priors[k] * losses.sum() / count
     spread = _QUANTILE * estimates.std(ddof=1) / math.sqrt(_REPLICATES)
     # Rare mistakes may leave no spread: n draws miss a chance of 7 / n once in 1,000 times.
     unseen = 7 * truth.priors.max() / (_REPLICATES * count)
     return ErrorRate(float(estimates.mean()), float(spread + unseen), "quasi-Monte Carlo")
 
 
-def _sampler(model: Model, truth: _Truth, k: int) -> tuple[int, Callable[[Array], Array]]:
-    """How many white variables a row of class k takes, and the map from those to its merits."""
-    rule, mean = model.decision_rule, truth.mean(k)
+def _root(model: Model, truth: _Truth, k: int) -> Array:
+    """The map from white variables to class k's offsets: in scores if linear, else in features.
+
+    Linear scores are themselves Gaussian, in at most K dimensions however wide the rows.
+    """
+    rule = model.decision_rule
+    return truth.root(rule.weights, k) if isinstance(rule, Linear) else truth.colored(k)
+
+
+def _merits(model: Model, mean: Array, offsets: Array) -> Array:
+    rule = model.decision_rule
     if isinstance(rule, Linear):
-        # Linear scores are themselves Gaussian, in at most K dimensions however wide the rows.
-        root, scores = truth.root(rule.weights, k), rule.evaluate(mean[None])
-        return len(root), lambda white: scores + white @ root
-    root = truth.colored(k)
-    return len(root), lambda white: model.merits(Matrix(mean + white @ root))
+        return np.asarray(rule.evaluate(mean[None]) + offsets)
+    return np.asarray(model.merits(Matrix(mean + offsets)))

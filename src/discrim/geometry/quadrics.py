@@ -54,18 +54,20 @@ class Quadric:
         bias = float(rule.bias[own] - rule.bias[other])
         size = float(np.linalg.norm(offset))
         blur = 2 * EPSILON_64 * np.linalg.norm(rule.means[own] * rule.sensitivity * (apart != 0))
-        flat = abs(ratios - 1) <= TOLERANCE
+        frame = classes.weights_of(turn.T, own).T
+        tolerance = _tolerance(root, frame)
+        flat = abs(ratios - 1) <= tolerance
         curvatures = np.where(flat, 0, (ratios**2 - 1) / 2)
         slopes = ratios * offset
-        if np.linalg.norm(slopes[flat]) <= TOLERANCE * size + blur:
+        if np.linalg.norm(slopes[flat]) <= tolerance * size + blur:
             slopes[flat] = 0
         middle = np.divide(-slopes, 2 * curvatures, out=np.zeros_like(slopes), where=~flat)
         # Completing the squares in closed form keeps the large terms from cancelling.
         parts = np.where(flat, offset**2 / 2, middle * offset / (2 * ratios))
-        doubt = TOLERANCE * (1 + abs(parts).sum()) + blur * np.linalg.norm(middle)
+        doubt = tolerance * (1 + abs(parts).sum()) + blur * np.linalg.norm(middle)
         level = bias + parts.sum()
         return cls(
-            rule.means[own], classes.weights_of(turn.T, own).T, sign * curvatures, sign * slopes,
+            rule.means[own], frame, sign * curvatures, sign * slopes,
             sign * (bias + size**2 / 2), rule.means[own] + middle @ turn.T @ root,
             0.0 if abs(level) <= doubt else sign * float(level),
         )  # fmt: skip
@@ -96,3 +98,9 @@ class Quadric:
         if rank == 1:
             return "parallel-hyperplanes"
         return "cylinder" if rank < d else "ellipsoid" if len(signs) == 1 else "hyperboloid"
+
+
+def _tolerance(root: Array, frame: Array) -> float:
+    """TOLERANCE, or more where close correlations magnify the rounding of a covariance."""
+    inflation = np.linalg.norm(np.linalg.norm(root, axis=0)[:, None] * frame) ** 2
+    return float(np.clip(16 * EPSILON_64 * inflation, TOLERANCE, 1e-6))

@@ -1,10 +1,25 @@
-"""Root finding, for many equations at once."""
+"""Root finding for many equations at once, and a guard on the range of the arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from discrim.inputs.arrays import Array
+from discrim.inputs.errors import DataError
+
+
+@contextmanager
+def in_range() -> Iterator[None]:
+    """Refuse where float64 overflows, rather than give an infinite or undefined answer."""
+    try:
+        with np.errstate(over="raise", invalid="raise", divide="raise"):
+            yield
+    except FloatingPointError as error:
+        raise DataError(
+            "The means and spreads span too many orders of magnitude for their geometry to fit "
+            "in float64. Check their exponents, or rescale the features."
+        ) from error
 
 
 def bisect(

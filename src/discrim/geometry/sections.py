@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from discrim.engine.forms import Linear, Quadratic
+from discrim.geometry.roots import in_range
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix, spans
 from discrim.model.model import Model
@@ -25,6 +26,7 @@ class Section:
     basis: Array  # (m, d)
 
     @cached_property
+    @in_range()
     def forms(self) -> Array | None:
         """H, K × (m + 1) × (m + 1), such that class k scores [1, u] H_k [1, u]ᵀ + `bias`_k.
 

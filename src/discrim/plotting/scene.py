@@ -24,6 +24,12 @@ RADIUS = 2
 #: Shapes keep the classes apart in gray print.
 _MARKERS = "os^Dv<>"
 _CROWD = 3000
+_CORNERS = {
+    "upper right": (1, 1),
+    "upper left": (-1, 1),
+    "lower right": (1, -1),
+    "lower left": (-1, -1),
+}
 #: Beyond this many classes, names would hide the figure.
 MOST_NAMES = 60
 
@@ -160,9 +166,12 @@ def _emptiest_corner(scene: Scene) -> str:
     if len(scene.view.names) != 2:
         return "upper right" if len(scene.view.names) == 1 else "upper left"
     points = np.concatenate([scene.rows.points, scene.view.means])
-    u = (points - scene.limits.mean(axis=1)) / np.diff(scene.limits)[:, 0]
-    corners = {"upper right": (1, 1), "upper left": (-1, 1), "lower right": (1, -1)}
-    corners["lower left"] = (-1, -1)
-    return min(
-        corners, key=lambda name: np.exp(12 * (u * corners[name]).min(axis=1).clip(max=1)).sum()
-    )
+    u = 2 * (points - scene.limits.mean(axis=1)) / np.diff(scene.limits)[:, 0]
+    patch = 1 - np.indices((4, 4)).reshape(2, -1).T / 8
+
+    def clutter(corner: str) -> float:
+        rows = np.exp(20 * ((u * _CORNERS[corner]).min(axis=1).clip(max=0.7) - 0.7)).sum()
+        crossed = np.ptp(scene.section.decide(patch * _CORNERS[corner])) > 0
+        return float(rows + 0.9 * crossed)
+
+    return min(_CORNERS, key=clutter)

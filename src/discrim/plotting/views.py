@@ -11,7 +11,7 @@ import numpy as np
 from discrim.engine.encoding import encode
 from discrim.engine.factors import Triangular
 from discrim.geometry.sections import Section
-from discrim.inputs.arrays import Array
+from discrim.inputs.arrays import Array, library_of
 from discrim.inputs.errors import DataError, listing, quoted
 from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, spans
@@ -102,6 +102,8 @@ def _positions(model: Model, features: Any) -> list[int]:
 def _of_features(model: Model, columns: list[int], at: Any) -> View:
     anchor = model.means.mean(axis=0)
     if at is not None:
+        # A pandas series has names to be matched by.
+        at = at.to_frame().T if library_of(at) == "pandas" and at.ndim == 1 else at
         row = model.rows([at] if np.ndim(at) == 1 else at)
         row.check_all()
         if row.shape[0] != 1:
