@@ -40,9 +40,13 @@ def test_auto_finds_the_structure(covariance, expected):
 def test_auto_claims_no_more_than_it_delivers():
     truth = discrim.from_gaussians([np.zeros(20), np.full(20, 1.1)], 0.1 * np.eye(20) + 0.9)
     X, y = truth.sample(5000, seed=99)
-    for seed in range(5):
-        decisions = discrim.fit(*truth.sample(200, seed)).classify(X)
-        assert decisions.probability.mean() - np.mean(decisions.label == y) < 0.08
+
+    def overclaim(method):
+        fits = (discrim.fit(*truth.sample(200, seed), method) for seed in range(10))
+        return np.mean([(d := model.classify(X)).probability - (d.label == y) for model in fits])
+
+    assert overclaim("auto") < 0.05
+    assert overclaim("naive-bayes") > 0.2
 
 
 def test_tuning_follows_the_priors():

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.forms import Form, block_cells, moved, squared_norms
+from discrim.engine.factors import Triangular
+from discrim.engine.forms import Form, Linear, Quadratic, block_cells, moved, squared_norms
 from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound
 from discrim.engine.sums import Sums, Tally
 from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
+from discrim.inputs.matrix import spans
 
 #: A block spans at most this many classes, which keeps its one-hot product cheap.
 _BLOCK_CLASSES = 32
@@ -102,14 +104,48 @@ def accumulate(tally: Tally) -> Sums:
     return Sums(counts, totals, to_host(first), to_host(second), to_host(products))
 
 
-def resident(form: Form, like: AnyArray) -> tuple[Form, AnyArray, AnyArray]:
-    """The form, its center and its sensitivity, on the device that holds `like`."""
-    if isinstance(like, np.ndarray):
-        return form, form.center, form.sensitivity
+class _Product(NamedTuple):
+    """A form as one matrix product of centered rows, on the device that holds the rows."""
+
+    form: Form
+    center: AnyArray
+    sensitivity: AnyArray
+    #: Takes rows with a 1 appended to the scores, or to every class's white coordinates.
+    matrix: AnyArray | None
+
+
+def _matrix(form: Form) -> Array | None:
+    if isinstance(form, Linear):
+        return np.vstack([form.weights, form.bias])
+    if not (isinstance(form, Quadratic) and isinstance(form.factors, Triangular)):
+        return None
+    (n_classes, d), r = form.means.shape, len(form.used)
+    matrix = np.zeros((d + 1, n_classes, r))
+    matrix[form.used] = form.factors.matrices.swapaxes(0, 1)
+    matrix[d] = form.factors.whiten((form.center - form.means)[:, None, form.used])[:, 0]
+    return matrix.reshape(d + 1, -1)
+
+
+def _product(form: Form, like: AnyArray) -> _Product:
     key = (type(like), str(like.device))
     if key not in form.layouts:
-        form.layouts[key] = tuple(moved(p, like) for p in (form, form.center, form.sensitivity))
+        # A GPU is bound by its memory, so there one product replaces a subtraction for each class.
+        matrix = _matrix(form) if on_device(like) else None
+        parts: list[Any] = [form, form.center, form.sensitivity, matrix]
+        form.layouts[key] = _Product(*(moved(part, like) for part in parts))
     return form.layouts[key]  # type: ignore[no-any-return]
+
+
+def _multiplied(product: _Product, offsets: AnyArray) -> AnyArray:
+    xp, form, matrix = namespace(offsets), product.form, product.matrix
+    assert matrix is not None
+    extended = xp.concat([offsets, xp.ones_like(offsets[:, :1])], axis=1)
+    if not isinstance(form, Quadratic):
+        return extended @ matrix
+    n, r = offsets.shape[0], form.used.shape[0]
+    runs = spans(matrix.shape[1], r * max(1, 4 * block_cells(offsets) // (n * r)))
+    parts = [squared_norms(xp.reshape(extended @ matrix[:, run], (n, -1, r))) for run in runs]
+    return form.bias - 0.5 * xp.concat(parts, axis=1)
 
 
 def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
@@ -121,10 +157,14 @@ def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
 def score(form: Form, block: Any, with_scores: bool) -> tuple[AnyArray, AnyArray]:
     """Each row's best class, or DOUBTFUL, and the n × K scores."""
     rows = as_float64(block)
-    local, center, sensitivity = resident(form, rows)
+    product = _product(form, rows)
     with np.errstate(all="ignore"):
-        scores = local.evaluate(rows)
-        return leaders(form, scores, squared_norms((rows - center) * sensitivity)), scores
+        offsets = rows - product.center
+        scores = (
+            product.form.evaluate(rows) if product.matrix is None else _multiplied(product, offsets)
+        )
+        offsets *= product.sensitivity
+        return leaders(form, scores, squared_norms(offsets)), scores
 
 
 def leaders(form: Form, scores: AnyArray, size: AnyArray) -> AnyArray:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,7 +36,12 @@ def best_classes(form: Form, X: Matrix, labels: Array) -> AnyArray:
 
 
 def map_scores(
-    form: Form, X: Matrix, finish: Callable[[AnyArray], AnyArray], *, ranked: bool = True
+    form: Form,
+    X: Matrix,
+    finish: Callable[[AnyArray], AnyArray] = lambda scores: scores,
+    *,
+    ranked: bool = True,
+    order: Literal["C", "F"] = "C",
 ) -> AnyArray:
     """`finish` of the n × K float64 scores, applied to each block while it is in the cache.
 
@@ -50,15 +55,20 @@ def map_scores(
         parts = [finish(_scores(engine, form, X, rows, ranked)) for rows in runs]
         return namespace(X.values).concat(parts or [finish(beside(nothing, X.values))])
     if len(runs) == 1:
-        return np.ascontiguousarray(finish(_scores(engine, form, X, runs[0], ranked)))
+        return np.asarray(finish(_scores(engine, form, X, runs[0], ranked)), order=order)
     template = finish(nothing)
-    result = np.empty((X.shape[0], *template.shape[1:]), template.dtype)
+    result = np.empty((X.shape[0], *template.shape[1:]), template.dtype, order)
 
     def fill(rows: slice) -> None:
         result[rows] = finish(_scores(engine, form, X, rows, ranked))
 
     _run(engine, fill, runs)
     return result
+
+
+def reducing_order(n_classes: int) -> Literal["C", "F"]:
+    """The layout in which NumPy reduces rows of scores fastest. Short rows are slow."""
+    return "F" if n_classes < 32 else "C"
 
 
 def best_of_one(form: Form, row: Array) -> int:

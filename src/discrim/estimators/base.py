@@ -84,7 +84,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, y: Any, weights: Any = None, groups: Any = None, *, reset: bool
     ) -> Source:
         if reset:
-            vars(self).pop("_fitted", None)
+            self.__dict__.pop("_fitted", None)
         labels = checked_labels(self, y)
         return as_source(checked_rows(self, X, reset=reset), labels, weights, groups)
 
@@ -115,7 +115,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             if len(sort_classes(join_labels([promised, moments.classes]))[0]) > len(promised):
                 odd = [label for label in moments.classes if label not in promised]
                 raise DataError(f"y has {listing('class', odd)}, which `classes` lacks.")
-            if np.shape(priors) == promised.shape:
+            if np.asarray(priors).shape == promised.shape:
                 priors = np.asarray(priors)[np.searchsorted(promised, moments.classes)]
         return Fitted(moments, settings, priors, promised)
 

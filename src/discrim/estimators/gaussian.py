@@ -138,7 +138,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def _scores(self, model: Model, X: Any) -> AnyArray:
         if len(model.classes) == 2 or is_dask(X) or not isinstance(model.rule, Linear):
             return model.scores(X)
-        return map_scores(self._linear(), model.rows(X), lambda scores: scores)
+        return map_scores(self._linear(), model.rows(X))
 
 
 class QuadraticDiscriminant(_Bayes):

@@ -35,6 +35,14 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
 
 
+def aligned(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Indented lines of a table, with the first column to the left and the others to the right."""
+    cells = [list(map(printable, row)) for row in rows]
+    first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = ("  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in cells)
+    return [line.rstrip() for line in lines]
+
+
 def quoted(name: object) -> str:
     """A label or column name as a message shows it."""
     if isinstance(name, np.datetime64):

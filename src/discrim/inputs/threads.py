@@ -102,7 +102,9 @@ def until_abandoned(items: Iterable[T]) -> Iterator[T]:
         yield item
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def parallel_map(
+    function: Callable[[T], R], items: Sequence[T], *, uses_blas: bool = False
+) -> list[R]:
     """`[function(item) for item in items]`, shared among threads.
 
     If items fail, the error of the first is raised, as in the plain loop.
@@ -110,6 +112,9 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     n_helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
     if n_helpers == 0:
         return [function(item) for item in items]
+    if uses_blas:
+        with serial_blas():
+            return parallel_map(function, items)
     queue, abandoned = iter(range(len(items))), threading.Event()
     results: dict[int, R] = {}
     errors: dict[int, Exception] = {}

@@ -10,6 +10,7 @@ from discrim.engine.forms import Metric
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, quoted
 from discrim.inputs.labels import as_labels, missing_labels, sort_classes
+from discrim.inputs.limits import MAX_MAGNITUDE
 from discrim.inputs.matrix import EPSILON_64, as_matrix
 from discrim.methods.table import as_settings
 from discrim.model.gaussians import Gaussians
@@ -109,8 +110,9 @@ def _covariances(given: Any, n_classes: int, d: int) -> Array:
         raise DataError(
             f"The covariances must be numbers, in matrices of one size: {error}"
         ) from error
-    if not np.isfinite(matrices).all():
-        raise DataError("The covariances must be finite.")
+    sizes = np.abs(matrices)
+    if not (sizes <= MAX_MAGNITUDE**2).all() or ((sizes > 0) & (sizes < MAX_MAGNITUDE**-2)).any():
+        raise DataError("The covariances must be finite, and of a size from 1e-300 to 1e300.")
     if matrices.shape in ((), (1,), (n_classes,)) or (d == 1 and matrices.shape == (n_classes, 1)):
         matrices = matrices.reshape(-1, 1, 1) * np.eye(d)
     if matrices.shape not in ((d, d), (1, d, d), (n_classes, d, d)):

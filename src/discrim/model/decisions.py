@@ -1,15 +1,16 @@
 """Decisions: a status for every row, with top classes, missing features and rejection."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.engine.scoring import map_scores
+from discrim.engine.scoring import best_classes, map_scores, reducing_order
 from discrim.inputs.arrays import Array, is_sparse, on_device
 from discrim.inputs.errors import DataError, warn
 from discrim.inputs.matrix import Matrix, spans
+from discrim.inputs.threads import parallel_map
 from discrim.model.posterior import softmax
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 STATUSES = np.array(["ok", "rejected", "partial", "missing"])
 OK, REJECTED, PARTIAL, MISSING = range(4)
+MEASURES = ("probability", "typicality", "distance")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,29 +76,41 @@ class Decisions:
 
 
 def classify(
-    model: "Model", X: Matrix, reject: float | None, top: int, max_distance: float | None
+    model: "Model",
+    X: Matrix,
+    reject: float | None,
+    top: int,
+    max_distance: float | None,
+    measures: Collection[str] = MEASURES,
 ) -> Decisions:
-    """See `Model.classify`."""
+    """See `Model.classify`. Whatever is not among the `measures` is left as NaN."""
     _check(model, reject, top, max_distance)
-    (n, d), top = X.shape, min(top, len(model.classes))
+    (n, d), n_classes = X.shape, len(model.classes)
+    top = min(top, n_classes)
     index, probability = np.full((n, top), -1), np.full((n, top), np.nan)
-    typicality, distance, status = (
-        np.full(n, np.nan),
-        np.full(n, np.nan),
-        np.full(n, MISSING, np.int8),
-    )
-    width = len(model.classes) + (0 if is_sparse(X.values) else d)
-    for block in spans(n, max(256, (1 << 21) // width)):
+    typicality, distance = np.full(n, np.nan), np.full(n, np.nan)
+    status = np.full(n, MISSING, np.int8)
+
+    def fill(block: slice) -> None:
         for rows, part, values in _by_pattern(model, X.part(block)):
-            index[block][rows], probability[block][rows] = _ranked(part, values, top)
+            scores, order = None, reducing_order(n_classes)
+            if top > 1 or ("probability" in measures and part.gaussians is not None):
+                scores = map_scores(part.rule, values, order=order)
+            index[block][rows] = chosen = _ranked(part, values, scores, top)
             status[block][rows] = OK if part is model else PARTIAL
-            if part.has_distances:
-                squares = part.squared_distances(values)
-                distance[block][rows] = np.sqrt(np.asfortranarray(squares).min(axis=1))
-                if part.tails is not None:
+            if part.has_distances and (reject or max_distance or set(measures) - {"probability"}):
+                squares = part.squared_distances(values, scores)
+                distance[block][rows] = np.sqrt(squares.min(axis=1))
+                if "typicality" in measures and part.tails is not None:
                     typicality[block][rows] = part.tails.greatest(squares)
-    if reject is not None:
-        status[typicality < reject] = REJECTED
+                if reject is not None and part.tails is not None:
+                    beyond = part.tails.beyond(squares, reject)
+                    status[block][rows] = np.where(beyond, REJECTED, status[block][rows])
+            if scores is not None and part.gaussians is not None:
+                probability[block][rows] = np.take_along_axis(softmax(scores), chosen, axis=1)
+
+    width = n_classes + (0 if is_sparse(X.values) else d)
+    parallel_map(fill, spans(n, max(512, (1 << 19) // width)), uses_blas=True)
     if max_distance is not None:
         status[distance > max_distance] = REJECTED
     if top == 1:
@@ -148,17 +162,22 @@ def _by_pattern(model: "Model", X: Matrix) -> Iterator[tuple[slice | Array, "Mod
         yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
 
 
-def _ranked(model: "Model", X: Matrix, top: int) -> tuple[Array, Array | float]:
-    """The first `top` classes of each row, and their posteriors."""
-    scores = map_scores(model.rule, X, lambda scores: scores)
-    merits = scores.copy() if model.costs is None else model.merits(X)
-    each, index = np.arange(len(scores)), np.empty((len(scores), top), np.intp)
-    if top > 1:
-        # A class that is ruled out still ranks above one that is already taken.
-        np.maximum(merits, np.finfo(np.float64).min, out=merits)
+def _ranked(model: "Model", X: Matrix, scores: Array | None, top: int) -> Array:
+    """The positions of the first `top` classes of each row."""
+    merits = scores if model.costs is None else None
+    # A second pass for the labels is quicker than NumPy's search along short rows.
+    if (
+        top == 1
+        and model.decision_rule is not None
+        and (merits is None or not merits.flags.c_contiguous)
+    ):
+        positions = np.arange(len(model.classes))
+        return np.asarray(best_classes(model.decision_rule, X, positions))[:, None]
+    merits = model.merits(X) if merits is None else merits
+    # A class that is ruled out still ranks above one that is already taken.
+    merits = np.maximum(merits, np.finfo(np.float64).min, order="C")
+    index = np.empty((len(merits), top), np.intp)
     for place in range(top):
         index[:, place] = merits.argmax(axis=1)
-        merits[each, index[:, place]] = -np.inf
-    if model.gaussians is None:
-        return index, np.nan
-    return index, softmax(scores)[each[:, None], index]
+        merits[np.arange(len(merits)), index[:, place]] = -np.inf
+    return index

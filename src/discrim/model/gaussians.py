@@ -1,15 +1,15 @@
 """Gaussian classes: their distances, densities, samples, canonical axes and Bayes rule."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from discrim.engine.factors import Diagonal, Factors
 from discrim.engine.forms import Linear, Quadratic, median_center, squared_norms
-from discrim.engine.scoring import map_scores
-from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, is_sparse, namespace, to_host
+from discrim.engine.scoring import map_scores, reducing_order
+from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, to_host
 from discrim.inputs.matrix import Matrix
 
 
@@ -120,15 +120,25 @@ class Gaussians(Frozen):
     def _center_form(self) -> Quadratic:
         return Quadratic(median_center(self.means)[None], self.used, self.factors, np.zeros(1))
 
-    def squared_distances(self, X: Matrix) -> AnyArray:
-        """The n × K squared Mahalanobis distances."""
-        as_cheap = isinstance(self.factors, Diagonal) and (
-            len(self.means) < 32 or is_sparse(X.values)
+    def squared_distances(self, X: Matrix, likelihoods: Array | None = None) -> AnyArray:
+        """The n × K squared Mahalanobis distances.
+
+        A caller that has the rule's scores less ln P can save a pass by giving them.
+        """
+        doubled = partial(
+            map_scores,
+            X=X,
+            finish=lambda s: -2 * s,
+            ranked=False,
+            order=reducing_order(len(self.means)),
         )
+        if likelihoods is not None and self._linear is None:
+            return np.abs(2 * likelihoods + self.factors.log_determinants())
+        as_cheap = isinstance(self.factors, Diagonal) and len(self.means) < 32
         if as_cheap or self._linear is None:
-            return map_scores(self._distance_form, X, lambda scores: abs(2 * scores), ranked=False)
-        from_center = map_scores(self._center_form, X, lambda scores: -2 * scores, ranked=False)
-        squares = map_scores(self._linear, X, lambda scores: -2 * scores, ranked=False)
+            return abs(doubled(self._distance_form))
+        from_center = doubled(self._center_form)
+        squares = doubled(self._linear) if likelihoods is None else -2 * likelihoods
         squares += from_center
         # The sum cancels for a row that is much nearer to its class than to the center.
         cancelled = squares <= 1e-5 * from_center

@@ -133,7 +133,7 @@ class Model(Frozen):
     @_on_rows
     def scores(self, X: Matrix) -> AnyArray:
         """The n × K discriminants g_k(x), up to a constant for each row."""
-        return map_scores(self.rule, X, lambda scores: scores)
+        return map_scores(self.rule, X)
 
     @_on_rows
     def predict_proba(self, X: Matrix) -> AnyArray:
@@ -179,7 +179,7 @@ class Model(Frozen):
     @_on_rows
     def transform(self, X: Matrix) -> AnyArray:
         """The canonical scores: at most K − 1 columns, each of unit variance within classes."""
-        return map_scores(self._projection, X, lambda scores: scores, ranked=False)
+        return map_scores(self._projection, X, ranked=False)
 
     def classify(
         self,
@@ -279,7 +279,7 @@ class Model(Frozen):
     def merits(self, X: Matrix) -> AnyArray:
         """n × K numbers whose first greatest is the decision."""
         if self.decision_rule is not None:
-            return map_scores(self.decision_rule, X, lambda scores: scores)
+            return map_scores(self.decision_rule, X)
         costs = np.asarray(self.costs)
         return map_scores(
             self.rule, X, lambda scores: -posterior.softmax(scores) @ beside(costs, scores)
@@ -290,12 +290,14 @@ class Model(Frozen):
         """Whether the model has a notion of distance. The linear machines have none."""
         return self.gaussians is not None or self.settings.metric is not None
 
-    def squared_distances(self, X: Matrix) -> AnyArray:
-        """The squares of `distances`."""
+    def squared_distances(self, X: Matrix, scores: Array | None = None) -> AnyArray:
+        """The squares of `distances`. The rows' `scores`, if they are at hand, save a pass."""
         self.require_distances()
         if self.gaussians is None:
             return templates.squared_distances(self.rule, self.means, self.settings.metric, X)
-        squares, factors = self.gaussians.squared_distances(X), self.gaussians.factors
+        usable = scores is not None and self.settings.rank is None and self.priors.all()
+        likelihoods = scores - np.log(self.priors) if usable else None
+        squares, factors = self.gaussians.squared_distances(X, likelihoods), self.gaussians.factors
         if self.settings.metric == "euclidean" and isinstance(factors, Diagonal):
             squares /= float(factors.scales.max(initial=0) or 1) ** 2
         return squares
@@ -356,7 +358,8 @@ class Model(Frozen):
         """Apply a function that has n × K temporaries to few enough rows at a time."""
         blocks = spans(X.shape[0], max(1024, (1 << 20) // len(self.classes)))
         if len(blocks) <= 1:
-            return function(X)
+            result = function(X)
+            return np.ascontiguousarray(result) if isinstance(result, np.ndarray) else result
         first = function(X.part(blocks[0]))
         result = namespace(first).empty(
             (X.shape[0], *first.shape[1:]), dtype=first.dtype, device=first.device

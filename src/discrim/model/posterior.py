@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from discrim.engine.scoring import reducing_order
 from discrim.inputs.arrays import AnyArray, namespace
 
 
@@ -31,7 +32,7 @@ def log_sum_exp(scores: AnyArray) -> AnyArray:
 
 def _by_column(scores: AnyArray) -> AnyArray:
     """NumPy reduces many short rows far faster if the columns are contiguous."""
-    short_rows = isinstance(scores, np.ndarray) and scores.shape[1] < 32
+    short_rows = isinstance(scores, np.ndarray) and reducing_order(scores.shape[1]) == "F"
     return (
         np.asfortranarray(scores) if short_rows and not scores[:, :1].flags.contiguous else scores
     )

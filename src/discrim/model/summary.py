@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from discrim.inputs.errors import printable
+from discrim.inputs.errors import aligned, printable
 
 if TYPE_CHECKING:
     from discrim.model.model import Model
@@ -32,11 +32,7 @@ def _class_table(model: "Model") -> list[str]:
         columns.append(["rows", *(f"{count:,}" for count in model.moments.counts[shown])])
     if model.gaussians is not None:
         columns.append(["prior", *(f"{prior:.3f}" for prior in model.priors[shown])])
-    widths = [max(map(len, column)) for column in columns]
-    lines = [
-        "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in zip(*columns, strict=True)
-    ]
+    lines = aligned(list(zip(*columns, strict=True)))
     rest = len(model.classes) - _MOST_CLASSES
     return [*lines, f"  and {rest:,} more"] if rest > 0 else lines
 

@@ -33,7 +33,7 @@ def squared_distances(rule: Form, templates: Array, metric: Metric | None, X: Ma
     """The n × K squared distances. The cosine distance is 1 − cos θ, and 1 for a row of zeros."""
     if metric == "euclidean":
         return unit_spheres(templates).squared_distances(X)
-    scores = map_scores(rule, X, lambda scores: scores, ranked=False)
+    scores = map_scores(rule, X, ranked=False)
     if metric != "cosine":
         return scores**2
     xp, origin = namespace(scores), unit_spheres(np.zeros((1, X.shape[1])))

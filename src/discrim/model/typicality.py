@@ -1,8 +1,6 @@
 """Typicality: the chance that a true member of a class lies at least this far from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +14,57 @@ ENOUGH_ROWS = 100
 _GRID = np.concatenate([[0], np.geomspace(1e-3, 1e7, 510), [np.inf]])
 
 
+class _Hotelling(NamedTuple):
+    """The tail of T² in r features, as an F. With infinite degrees of freedom it is χ²."""
+
+    r: int
+    dof: float
+
+    @property
+    def _to_f(self) -> tuple[float, float]:
+        below = self.dof - self.r + 1
+        return below, below / (self.dof * self.r)
+
+    def __call__(self, squares: Array) -> Array:
+        from scipy.special import chdtrc, fdtrc
+
+        if np.isinf(self.dof):
+            return np.asarray(chdtrc(self.r, squares))
+        below, factor = self._to_f
+        return np.asarray(fdtrc(self.r, below, squares * factor))
+
+    def limit(self, level: float) -> float:
+        """The value beyond which the tail is below `level`."""
+        from scipy.special import chdtri, fdtri
+
+        if np.isinf(self.dof):
+            return float(chdtri(self.r, level))
+        below, factor = self._to_f
+        # The lower tail of the reciprocal keeps its digits at tiny levels.
+        return float(1 / fdtri(below, self.r, level) / factor)
+
+
+class _Ranks(NamedTuple):
+    """The conformal p-value: (1 + held-out rows at least as far) / (1 + held-out rows)."""
+
+    ordered: Array
+
+    def __call__(self, squares: Array) -> Array:
+        n = len(self.ordered)
+        return np.asarray((1 + n - self.ordered.searchsorted(squares)) / (1 + n))
+
+    def limit(self, level: float) -> float:
+        """The value beyond which the tail is below `level`."""
+        n = len(self.ordered)
+        tolerated = int(np.count_nonzero(np.arange(1, n + 1) / (1 + n) < level))
+        return float(self.ordered[-tolerated]) if tolerated else np.inf
+
+
 class Tails(NamedTuple):
     """Groups of classes that share a distribution, and each group's tail probability."""
 
     members: list[Array]
-    functions: list[Callable[[Array], Array]]
+    functions: list[_Hotelling | _Ranks]
     #: What each class's squared distance is multiplied by first.
     scales: Array
     #: The least typicality that a row can get.
@@ -32,6 +76,13 @@ class Tails(NamedTuple):
         for members, tail in zip(self.members, self.functions, strict=True):
             result[:, members] = tail(result[:, members])
         return result
+
+    def beyond(self, squares: Array, level: float) -> Array:
+        """Which rows have a typicality below `level` for every class."""
+        limits = np.empty(len(self.scales))
+        for members, tail in zip(self.members, self.functions, strict=True):
+            limits[members] = tail.limit(level)
+        return np.asarray((squares > limits / self.scales).all(axis=1))
 
     def greatest(self, squares: Array) -> Array:
         """Each row's greatest typicality."""
@@ -59,18 +110,11 @@ def formula_tails(gaussians: Gaussians) -> Tails | None:
     """χ² for known Gaussians, and Hotelling's T² as an F for an unshrunk fit."""
     if gaussians.dof is None or gaussians.leverage is None:
         return None
-    from scipy.special import chdtrc, fdtrc
-
-    r = len(gaussians.used)
-
-    def tail(dof: float, squares: Array) -> Array:
-        if np.isinf(dof):
-            return np.asarray(chdtrc(r, squares))
-        return np.asarray(fdtrc(r, dof - r + 1, squares * ((dof - r + 1) / (dof * r))))
-
     distinct = np.unique(gaussians.dof)
     members = [np.flatnonzero(gaussians.dof == dof) for dof in distinct]
-    return Tails(members, [partial(tail, dof) for dof in distinct], gaussians.leverage)
+    return Tails(
+        members, [_Hotelling(len(gaussians.used), dof) for dof in distinct], gaussians.leverage
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +125,7 @@ class Calibration(Frozen):
     owners: Array  # (n,): positions among the classes
 
     def tails(self, n_classes: int) -> Tails:
-        """Conformal p-values, (1 + rows at least as far) / (1 + rows), valid for any distribution.
+        """Conformal p-values, which hold for any distribution.
 
         A class with enough rows has its own. The others share theirs, or all rows if those are
         still too few, so the level holds for them together rather than for each.
@@ -93,10 +137,6 @@ class Calibration(Frozen):
             members.append(np.flatnonzero(small))
             theirs = self.squares[small[self.owners]]
             samples.append(theirs if len(theirs) >= ENOUGH_ROWS else self.squares)
-        functions: list[Callable[[Array], Array]] = [partial(_rank, np.sort(s)) for s in samples]
-        return Tails(members, functions, np.ones(n_classes), 1 / (1 + min(map(len, samples))))
-
-
-def _rank(ordered: Array, squares: Array) -> Array:
-    # The margin keeps a distance that equals a held-out one from falling behind it by rounding.
-    return np.asarray(1 - ordered.searchsorted(squares * (1 - 1e-9)) / (1 + len(ordered)))
+        # The margin keeps a distance that equals a held-out one from passing it by rounding.
+        ranks: list[_Hotelling | _Ranks] = [_Ranks(np.sort(s) * (1 + 1e-9)) for s in samples]
+        return Tails(members, ranks, np.ones(n_classes), 1 / (1 + min(map(len, samples))))

@@ -21,13 +21,12 @@ from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.outputs import check_outputs, creating, staged
 from discrim.io.rasters.scene import Progress, Scene, SceneLike, open_scene
 from discrim.io.rasters.summary import Census, ClassMap
-from discrim.model.decisions import REJECTED
+from discrim.model.decisions import MEASURES, REJECTED, classify
 from discrim.model.model import Model, as_model
 
 #: A window of each output, by its role: "map", or the name of a measure.
 _Planes: TypeAlias = dict[str, Array]
 
-_MEASURES = ("probability", "typicality", "distance")
 #: `Decisions` take some 40 bytes a pixel, so a window is decided in parts.
 _DECIDED_AT_ONCE = 1 << 17
 
@@ -68,9 +67,9 @@ def classify_raster(
     """
     model = as_model(model)
     given = (out, probability, typicality, distance, preview)
-    roles = zip(("map", *_MEASURES, "preview"), given, strict=True)
+    roles = zip(("map", *MEASURES, "preview"), given, strict=True)
     paths = {role: Path(path) for role, path in roles if path is not None}
-    judge = _Judge.of(model, reject, max_distance, [role for role in paths if role in _MEASURES])
+    judge = _Judge.of(model, reject, max_distance, [role for role in paths if role in MEASURES])
     with open_scene(scene, nodata) as whole:
         check_outputs(paths, whole.files)
         opened, notes = _for_model(whole, model, bands)
@@ -160,7 +159,14 @@ class _Judge:
         labels = np.empty(len(X), codes.dtype)
 
         def fill(rows: slice) -> None:
-            decisions = self.model.classify(X[rows], self.reject, max_distance=self.max_distance)
+            decisions = classify(
+                self.model,
+                self.model.rows(X[rows]),
+                self.reject,
+                1,
+                self.max_distance,
+                self.measures,
+            )
             labels[rows] = codes[decisions.index]
             if self.legend.rejected is not None:
                 labels[rows][decisions.status_code == REJECTED] = self.legend.rejected

@@ -8,7 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from discrim.inputs.arrays import Array
-from discrim.inputs.errors import printable
+from discrim.inputs.errors import aligned
 from discrim.io.rasters.grid import Grid
 from discrim.io.rasters.legend import Legend
 
@@ -65,17 +65,13 @@ class ClassMap:
         if found["rejected"]:
             rows.append(_cells("(rejected)", found["rejected"]))
         rows.append(["(nodata)", str(self.nodata_code), f"{self.nodata_pixels:,}", "", ""])
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        shown = widths[:-1] if np.isnan(self.hectares).any() else widths
-        lines = (
-            "  ".join([name.ljust(first), *map(str.rjust, rest, shown)]) for name, *rest in rows
-        )
-        return "\n".join(line.rstrip() for line in lines)
+        shown = -1 if np.isnan(self.hectares).any() else None
+        return "\n".join(aligned([row[:shown] for row in rows]))
 
 
 def _cells(name: object, entry: dict[str, Any]) -> list[str]:
     formats = {"code": "d", "pixels": ",", "share": ".1%", "hectares": ",.2f"}
-    return [printable(name), *(format(entry[key], spec) for key, spec in formats.items())]
+    return [str(name), *(format(entry[key], spec) for key, spec in formats.items())]
 
 
 class Census:
