@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from dataclasses import fields
 import numpy as np
 import polars as pl
 import pytest
+import typer
 from typer.testing import CliRunner
 
 import discrim
@@ -221,3 +223,11 @@ def test_a_closed_pipe_ends_quietly():
     assert result.returncode
     assert b"Traceback" not in result.stderr
     assert b"Exception" not in result.stderr
+
+
+def test_the_reference_names_every_command_and_option():
+    reference = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"## {name}\n" in reference
+        options = [text for p in command.params for text in p.opts if text.startswith("-")]
+        assert [text for text in options if not re.search(f"`{text}[ `]", reference)] == []

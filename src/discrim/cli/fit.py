@@ -9,7 +9,7 @@ import discrim
 from discrim.cli import scenes
 from discrim.cli.messages import print_json, print_text, progress, refusal, tell
 from discrim.cli.models import ModelOutput, check_model_output, described, summary
-from discrim.cli.options import Columns, Data, Json, Layout, Method, Scheduler, refuse_unused
+from discrim.cli.options import Columns, Data, Json, Layout, Method, Scene, Scheduler, refuse_unused
 
 if TYPE_CHECKING:
     from discrim.model.model import Model
@@ -20,6 +20,7 @@ def fit(
     columns: Columns,
     method: Method,
     layout: Layout,
+    scene: Scene,
     output: ModelOutput = None,
     calibrate: Annotated[
         bool, Option("--calibrate", help="Set typicality from held-out rows, for any method.")
@@ -28,15 +29,6 @@ def fit(
         Path | None, Option(metavar="MODEL", help="Add the rows to this model's, by its settings.")
     ] = None,
     scheduler: Scheduler = None,
-    areas: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
-    ] = None,
-    all_touched: Annotated[
-        bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
-    ] = False,
-    layer: scenes.Layer = None,
-    nodata: scenes.Nodata = None,
     as_json: Json = False,
 ) -> None:
     """Fit a classifier to tables or to a scene, and save it.
@@ -45,17 +37,16 @@ def fit(
     discrim fit wine.csv --label cultivar -o model.npz
     discrim fit scene.tif --areas training.geojson --label class -m qda -o model.npz
     """
-    check_model_output(output, [*data, layout.labels, update, areas])
+    check_model_output(output, [*data, layout.labels, update, scene.areas])
     earlier = None if update is None else discrim.load(update)
-    of_scenes = {"all_touched": all_touched, "layer": layer, "nodata": nodata}
-    if areas is not None or scenes.is_scene(data):
+    if scene.areas is not None or scenes.is_scene(data):
         of_tables = {"weights": columns.weights, "groups": columns.groups, "scheduler": scheduler}
         refuse_unused("tables", layout.keywords() | of_tables)
-        pixels = scenes.training(data, areas, **columns.keywords(), **of_scenes)
+        pixels = scenes.training(data, **columns.keywords(), **vars(scene))
         model = _fit_pixels(pixels, method, calibrate, earlier)
         used = {"label": columns.label, "n_rows": len(pixels.y), "left_out": pixels.left_out}
     else:
-        refuse_unused("scenes", of_scenes)
+        refuse_unused("scenes", scene.keywords())
         options = columns.keywords() | layout.keywords() | method.keywords()
         model, used = _fit_tables(
             data, update=earlier, calibrate=calibrate, scheduler=scheduler, **options

@@ -103,7 +103,7 @@ def _functions(model: "Model") -> dict[str, Any]:
 
 
 def _functions_text(model: "Model") -> str:
-    from discrim.io.tables.truth import aligned
+    from discrim.inputs.errors import aligned
 
     terms = _functions(model)
     names = model.features or [f"x{j + 1}" for j in range(model.n_features)]
@@ -119,7 +119,7 @@ def _functions_text(model: "Model") -> str:
 
 
 def _ranking_text(model: "Model") -> str:
-    from discrim.io.tables.truth import aligned
+    from discrim.inputs.errors import aligned
 
     rows = [
         [c.method, f"{c.pooling:g}", f"{c.shrinkage:.3g}" if c.shrinkage != "auto" else "auto",

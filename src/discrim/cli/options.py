@@ -16,7 +16,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from discrim.cli import values
+from discrim.cli import scenes, values
 from discrim.cli.messages import refusal
 
 Data = Annotated[
@@ -90,6 +90,21 @@ class Columns(OptionSet):
     groups: Annotated[
         str | None, _option("COLUMN", "Marks repeated measures, which folds keep together.")
     ] = None
+
+
+@dataclass(frozen=True)
+class Scene(OptionSet):
+    """Where a scene's training pixels lie."""
+
+    areas: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
+    ] = None
+    all_touched: Annotated[
+        bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
+    ] = False
+    layer: scenes.Layer = None
+    nodata: scenes.Nodata = None
 
 
 @dataclass(frozen=True)

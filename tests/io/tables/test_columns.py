@@ -47,6 +47,7 @@ LEFT_OUT = [
     ("tag", [f"{n:04}" for n in [*RNG.integers(1000, 9000, N - 1), 7]], "leading zeros"),
     ("site", ["north"] * N, "text"),
     ("site", [*map(str, NOISE[:50]), *["north"] * 70], "text"),
+    ("grade", [*["good"] * (N - 1), "average"], "text"),
     ("day", ["2020-01-02"] * N, "text"),
     ("day", ["01.02.2020"] * N, "text"),
     ("spare", [None] * N, "empty"),

@@ -214,6 +214,7 @@ REFUSED = {
     "both marks": (EUROPEAN.replace("5,8", "5.8"), r"Row 5 .*'5\.8'.*decimal mark is ','"),
     "units row": (text([HEADER, ["cm", "mm", ""], *ROWS]), r"'cm' in column 'größe'.*--skip 2"),
     "totals row": (CLEAN + "35.7,1542,Total\n", r"'Total'.*--skip 8"),
+    "row of means": (CLEAN + "6,257,Mean\n", r"'Mean'.*--skip 8"),
     "units in cells": ("x,y,kind\n1 mm,1.5,a\n2 mm,2.5,b\n", r"'1 mm' in column 'x'"),
     "long row": (CLEAN + "1,2,3,a\n", r"Row 8 .* outside the table"),
     "open quote": (CLEAN + '1,2,"a\n', "never closed"),

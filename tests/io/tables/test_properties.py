@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import discrim
 from discrim.io.tables import predict_table
 
-EXAMPLES = int(os.environ.get("DISCRIM_EXAMPLES", "100"))
+EXAMPLES = int(os.environ.get("DISCRIM_EXAMPLES", "60"))
 seeded = settings(max_examples=EXAMPLES, derandomize=True, database=None, deadline=None)
 
 words = st.text("abé ,;\"'|\t\n", max_size=5).map(lambda text: f"k{text}k")

@@ -18,9 +18,8 @@ from discrim.io.tables.survey import Evidence
 
 #: How many of the rows that were left out a message lists.
 _LISTED = 10
-_TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|sum|summe|gesamt|mean|average|mittelwert|moyenne):?", re.I
-)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|totale|sum|summe|gesamt):?", re.IGNORECASE)
+_MEAN = re.compile(r"(mean|average|mittelwert|moyenne):?", re.IGNORECASE)
 
 
 @dataclass
@@ -118,17 +117,25 @@ def check_sums(sheet: Sheet, row: int, values: Array, sums: Array, n_rows: int) 
 
 
 def totals_row(sheet: Sheet, tail: list[Block]) -> str | None:
-    """Words on a row near the end that is alone in being called a total or a mean, if any is."""
+    """Words on a row near the end that is alone in being called a total or a mean, if any is.
+
+    "Average" is also an ordinary grade, so it counts only as its row's one piece of text.
+    """
     rows = np.concatenate([block.rows for block in tail])
-    for name, dtype in tail[-1].frame.schema.items():
-        if dtype != pl.String:
-            continue
-        cells = pl.concat([as_text(block.frame.get_column(name)) for block in tail])
-        for i in range(max(len(cells) - 4, 1), len(cells)):
-            if _TOTAL.fullmatch((cells[i] or "").strip()) and (cells == cells[i]).sum() == 1:
+    texts = {
+        name: pl.concat([as_text(block.frame.get_column(name)) for block in tail])
+        for name, dtype in tail[-1].frame.schema.items()
+        if dtype == pl.String
+    }
+    for i in range(max(len(rows) - 4, 1), len(rows)):
+        filled = {name: word for name in texts if (word := (texts[name][i] or "").strip())}
+        n_words = sum(any(map(str.isalpha, word)) for word in filled.values())
+        for name, word in filled.items():
+            telling = _TOTAL.fullmatch(word) or (_MEAN.fullmatch(word) and n_words == 1)
+            if telling and (texts[name] == texts[name][i]).sum() == 1:
                 return (
-                    f"Row {rows[i]} of {sheet.name} has {cells[i].strip()!r} in column {name!r}, "
-                    f"so it seems to sum up the others. Pass over it with --skip {rows[i]}, or "
-                    "move it up if it is a sample."
+                    f"Row {rows[i]} of {sheet.name} has {word!r} in column {name!r}, so it seems "
+                    f"to sum up the others. Pass over it with --skip {rows[i]}, or move it up if "
+                    "it is a sample."
                 )
     return None

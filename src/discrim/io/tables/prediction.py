@@ -231,9 +231,11 @@ class _Decider:
                     f"{sheet.name} lacks {listing('column', absent, 12)}, which the model uses. "
                     f"{sheet.contents()} --features names others in their place."
                 )
-            return list(filter(None, matched))
+            found = list(filter(None, matched))
         else:
             found = self._by_position(sheet)
+        if not (names and sheet.named) and not sheet.positional:
+            sheet.notes.append(f"Took {listing('column', found)} as the features, by position.")
         if len(found) != d:
             raise DataError(
                 f"The model takes {d:,} features, but {sheet.name} gives {len(found):,}. Name "
@@ -245,10 +247,7 @@ class _Decider:
         """Without names on both sides: every column if that fits, else those a fit would take."""
         if len(sheet.columns) == self.model.n_features and self.request.label is None:
             return sheet.columns
-        features = list(Reader.start(sheet, self.request, True).plan.features)
-        if not sheet.positional:
-            sheet.notes.append(f"Took {listing('column', features)} as the features, by position.")
-        return features
+        return list(Reader.start(sheet, self.request, True).plan.features)
 
     def _label(self, sheet: Sheet, others: pl.DataFrame) -> str | None:
         found = label_columns(others, self.model.classes)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from discrim.inputs.arrays import Array
-from discrim.inputs.errors import printable
+from discrim.inputs.errors import aligned
 from discrim.inputs.limits import MAX_CLASSES
 from discrim.io.tables.cells import as_classes, read_labels
 from discrim.io.tables.sheet import folded
@@ -87,10 +87,3 @@ class Agreement:
             return head
         rows = [[truth, *row] for truth, row in zip(self.truths, self.confusion, strict=True)]
         return "\n".join([head, *aligned([["true \\ predicted", *self.classes], *rows])])
-
-
-def aligned(rows: list[list[Any]]) -> list[str]:
-    """Indented lines of a table, with the first column to the left and the others to the right."""
-    cells = [list(map(printable, row)) for row in rows]
-    first, *rest = (max(map(len, column)) for column in zip(*cells, strict=True))
-    return ["  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in cells]
