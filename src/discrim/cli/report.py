@@ -8,6 +8,7 @@ from typer import Option
 import discrim
 from discrim.cli import scenes
 from discrim.cli.messages import check_output, print_json, print_text, progress, refusal, tell
+from discrim.cli.models import check_model_output
 from discrim.cli.options import Columns, Data, Json, Layout, Method, refuse_unused
 
 
@@ -18,6 +19,9 @@ def report(
     layout: Layout,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PAGE", help="The .html file to write.")
+    ] = None,
+    model: Annotated[
+        Path | None, Option("--model", metavar="FILE", help="Also save the model, as .npz.")
     ] = None,
     folds: Annotated[
         int, Option(metavar="N", help="The folds, where leave-one-out has no closed form.")
@@ -41,9 +45,12 @@ def report(
     """
     from discrim.reporting.document import check_page_name
 
-    check_output(output, [*data, layout.labels, areas])
+    check_output(output, inputs := [*data, layout.labels, areas])
+    check_model_output(model, inputs)
     if output is not None:
         check_page_name(output)
+        if model is not None and model.resolve() == output.resolve():
+            raise refusal(f"The page and the model cannot both be {output}. Name two files.")
     of_scenes: dict[str, Any] = {"all_touched": all_touched, "layer": layer, "nodata": nodata}
     if areas is not None or scenes.is_scene(data):
         of_tables = {"weights": columns.weights, "groups": columns.groups}
@@ -57,11 +64,15 @@ def report(
     found = discrim.report(rows, folds=folds, title=title + more, **method.keywords(rows.y))
     if output is not None:
         found.save(output)
+    if model is not None:
+        discrim.save(found.model, model)
     if as_json:
         print_json(found.to_dict())
     else:
         print_text(found)
     tell("For the whole report, add -o report.html." if output is None else f"Wrote {output}.")
+    if model is not None:
+        tell(f"Wrote {model}.")
 
 
 def _table(data: list[Path], columns: Columns, layout: Layout) -> Any:

@@ -50,7 +50,8 @@ def removal(model: Model, codes: Array, weights: Array | None) -> Removal:
     if weights is None:
         n_classes = len(model.classes)
         each = removal(model, np.arange(n_classes), np.ones(n_classes))
-        return Removal(codes, *(values.take(codes) for values in each[1:]))
+        codes = codes.astype(np.intp)
+        return Removal(codes, *np.stack(each[1:]).take(codes, axis=1, mode="clip"))
     total, count = moments.weights[codes], moments.counts[codes] - (weights > 0)
     rest = np.where((count > 0) & (weights < 0.999 * total), total - weights, np.nan)
     divisor = rest - _unbiased(model) * np.minimum(1, rest / np.maximum(count, 1))
@@ -91,9 +92,11 @@ def _unbiased(model: Model) -> bool:
     return model.settings.unbiased is not False
 
 
-def _squared_distances(gaussians: Gaussians, X: Matrix) -> Array:
-    """K × m, since NumPy is slow over short rows."""
-    return np.ascontiguousarray(to_host(gaussians.squared_distances(X)).T)
+def _squared_distances(gaussians: Gaussians, X: Matrix, out: Removal) -> tuple[Array, Array, Array]:
+    """K × m, as NumPy is slow over short rows. Then the own classes' flat places, and values."""
+    squares = np.ascontiguousarray(to_host(gaussians.squared_distances(X)).T)
+    place = out.codes.astype(np.intp, copy=False) * X.shape[0] + np.arange(X.shape[0])
+    return squares, place, squares.take(place)
 
 
 def _linear(
@@ -103,16 +106,16 @@ def _linear(
 
     The law of cosines gives that product from the distances between the row and the two means.
     """
-    squares, place = _squared_distances(gaussians, X), (out.codes, np.arange(len(out.codes)))
-    own, divisor = squares[place], divisors.sum()
+    (squares, place, own), divisor = _squared_distances(gaussians, X, out), divisors.sum()
     share = out.loss * own / divisor
-    gains = squares - apart.take(out.codes, axis=1)
-    gains += own
+    gains = apart.take(out.codes, axis=1, mode="clip")
+    gains -= squares
+    gains -= own
     gains *= gains
     gains *= out.loss / (4 * divisor * (1 - share))
     squares += gains
-    squares[place] = out.growth**2 * own / (1 - share)
-    squares *= -0.5 * (1 + (out.divisor - divisors[out.codes]) / divisor)
+    squares.reshape(-1)[place] = out.growth**2 * own / (1 - share)
+    squares *= -0.5 * (1 + (out.divisor - divisors.take(out.codes)) / divisor)
     return squares.T, share
 
 
@@ -120,11 +123,10 @@ def _quadratic(
     gaussians: Gaussians, divisors: Array, X: Matrix, out: Removal
 ) -> tuple[Array, Array]:
     """Only the row's own class changes: its scatter's determinant by the factor 1 − share."""
-    squares, place = _squared_distances(gaussians, X), (out.codes, np.arange(len(out.codes)))
-    own, divisor = squares[place], divisors[out.codes]
+    (squares, place, own), divisor = _squared_distances(gaussians, X, out), divisors.take(out.codes)
     share, ratio = out.loss * own / divisor, out.divisor / divisor
     logs = np.log1p(-share) - len(gaussians.used) * np.log(ratio)
-    squares[place] = out.growth**2 * ratio * own / (1 - share) + logs
+    squares.reshape(-1)[place] = out.growth**2 * ratio * own / (1 - share) + logs
     squares += gaussians.factors.log_determinants()[:, None]
     squares *= -0.5
     return squares.T, share

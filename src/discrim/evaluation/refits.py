@@ -27,7 +27,8 @@ from discrim.model.priors import as_priors
 from discrim.model.settings import Settings
 from discrim.moments import Moments, summarize
 
-_IN_A_FOLD = "With some rows held out: "
+#: How a note from the fit to a fold begins.
+IN_A_FOLD = "With some rows held out: "
 
 
 @dataclass(eq=False)
@@ -127,7 +128,7 @@ class Trial:
             self._keep(places, present, chances.argmax(), chances)
             return
         model = self._fit(X, held, moments, priors)
-        self.notes += [_IN_A_FOLD + note for note in model.notes]
+        self.notes += [IN_A_FOLD + note for note in model.notes]
         for part in _blocks(X, len(rows), len(present)):
             scores = to_host(model.scores(X.take(rows[part])))
             best = scores.argmax(axis=1)
@@ -165,7 +166,7 @@ def distinct_notes(notes: Sequence[str]) -> tuple[str, ...]:
     """The first note of each kind. Fits to other rows repeat it with other names and numbers."""
     kinds: dict[tuple[str, ...], str] = {}
     for note in notes:
-        wording = re.sub(r"'.*?'|\b(columns?|class(es)?|more)\b", "", note.removeprefix(_IN_A_FOLD))
+        wording = re.sub(r"'.*?'|\b(columns?|class(es)?|more)\b", "", note.removeprefix(IN_A_FOLD))
         kinds.setdefault(tuple(re.findall("[a-z]{4,}", wording)), note)
     return tuple(kinds.values())
 
@@ -227,8 +228,8 @@ def _trainings(batch: Batch, folds: Sequence[Array], scatter: Scatter) -> Iterat
             yield others
             return
         first, second = folds[: len(folds) // 2], folds[len(folds) // 2 :]
-        yield from halve(first, plus(others, np.sort(np.concatenate(second))))
-        yield from halve(second, plus(others, np.sort(np.concatenate(first))))
+        yield from halve(first, plus(others, np.concatenate(second)))
+        yield from halve(second, plus(others, np.concatenate(first)))
 
     never_held = np.ones(len(batch), dtype=bool)
     never_held[np.concatenate(folds)] = False

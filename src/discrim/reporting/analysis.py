@@ -25,7 +25,7 @@ from discrim.reporting.parts import (
 )
 from discrim.reporting.study import Study
 
-_MOST_AXES = 4
+_MOST_AXES = 3
 _MOST_STEPS = 10
 _MOST_PAIRS = 15
 #: The most classes whose pairs are compared, and the most operations for own covariances.
@@ -53,8 +53,15 @@ def _by_feature(study: Study, name: str, values: Array, kind: str, *last: list[A
 
 
 def means(study: Study) -> Section:
-    """The class means."""
-    return Section([], [_by_feature(study, "means", study.moments.means, "number")])
+    """The class means, with digits enough to show differences that are small for their size."""
+    moments, shown = study.moments, study.shown_features(MOST_ROWS)
+    spreads = np.sqrt(
+        (moments.squares + moments.between() ** 2).sum(axis=0) / moments.weights.sum()
+    )
+    sizes = np.abs(moments.grand_mean) / np.where(spreads > 0, spreads, np.inf)
+    digits = 3 + int(np.log10(np.clip(sizes[shown].max(), 1, 1e12)))
+    kind = f",.{digits}g" if digits > 4 else "number"
+    return Section([], [_by_feature(study, "means", moments.means, kind)])
 
 
 def features(study: Study) -> Section:

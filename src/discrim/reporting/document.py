@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from discrim import __version__
-from discrim.evaluation.refits import distinct_notes
+from discrim.evaluation.refits import IN_A_FOLD
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.validation import check_folds, rows_in_memory, seeded_settings
 from discrim.inputs.arrays import library_of
@@ -55,7 +55,7 @@ class Report:
     model: Model
     #: The held-out predictions behind the headline accuracy.
     evaluation: Evaluation
-    #: Every warning of the fit and its evaluation.
+    #: Every warning. Those of fits to single folds are in `evaluation.notes`.
     notes: tuple[str, ...]
     #: By name. In place of a section that the data cannot support stands the reason.
     sections: dict[str, Section | str]
@@ -102,10 +102,7 @@ class Report:
         scene = "signatures" in self.sections
         for name in ("data", "models", "confusion", *["separability"] * scene):
             if isinstance(part := self.sections[name], Section):
-                lines += ["", _SECTIONS[name][0]]
-                lines += (
-                    _wrapped(" ".join(part.text), "  ") if name == "data" else _first_table(part)
-                )
+                lines += ["", _SECTIONS[name][0], *_summary(part)]
         lines += [""] * bool(self.notes or self.omitted)
         for note in self.notes:
             lines += _wrapped(f"Note: {note}")
@@ -151,8 +148,11 @@ def _wrapped(text: str, indent: str = "") -> list[str]:
     )  # fmt: skip
 
 
-def _first_table(section: Section) -> list[str]:
-    """The first table that is narrow enough for a terminal, or else the last."""
+def _summary(section: Section) -> list[str]:
+    """A table that is narrow enough for a terminal, or the words of a section that has none."""
+    if not section.tables:
+        paragraphs = [" ".join(section.text), *section.points]
+        return [line for paragraph in paragraphs for line in _wrapped(paragraph, "  ")]
     texts = [table.to_text() for table in section.tables]
     return next((lines for lines in texts if len(lines[0]) <= 1.5 * _TEXT_WIDTH), texts[-1])
 
@@ -194,7 +194,8 @@ def report(
     if ids is not None:
         origin = _identified(origin, "id", ids, len(batch))
     study = Study(batch, settings, priors, folds, seed, origin)
-    notes = distinct_notes([*study.model.notes, *study.evaluation.notes])
+    of_all_rows = (note for note in study.evaluation.notes if not note.startswith(IN_A_FOLD))
+    notes = tuple(dict.fromkeys([*study.model.notes, *of_all_rows]))
     names = [name for name in _SECTIONS if name != "signatures" or origin.is_scene]
     sections = {name: _section(name, study) for name in names}
     warn(notes)
@@ -216,7 +217,9 @@ def _rows(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Batch, Origin]:
     weights = getattr(X, "weights", None) if weights is None else weights
     batch = rows_in_memory(X.X, X.y, weights, X.groups if groups is None else groups)
     if hasattr(X, "ids"):
-        return batch, _identified(Origin(X.label, X.notes), X.id_column or "row", X.ids, len(batch))
+        return batch, _identified(
+            Origin(X.label, X.notes), X.id_column or "file row", X.ids, len(batch)
+        )
 
     def places(rows: Any) -> list[str]:
         return [f"{X.rows[i]}, {X.columns[i]}" for i in rows]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
+from discrim.inputs.arrays import Array, to_host
 from discrim.inputs.labels import Labels
 from discrim.inputs.matrix import Matrix
 from discrim.model.model import Model
@@ -42,6 +42,16 @@ def regions(model: Model, X: Matrix, y: Labels, figure: "Figure") -> None:
     from discrim.plotting import plot
 
     plot(model, X, y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
+
+
+def cloud(model: Model, X: Matrix, codes: Array, figure: "Figure") -> None:
+    """Some rows on the first canonical axes, for classes too many to draw as regions."""
+    rows = np.random.default_rng(0).choice(len(codes), min(len(codes), _MOST_POINTS), replace=False)
+    scores, codes = to_host(model.transform(X.take(rows))), codes[rows]
+    ax, colors = figure.add_subplot(), np.array(class_colors(len(model.classes)))
+    flat = scores.shape[1] == 1
+    ax.scatter(scores[:, 0], codes if flat else scores[:, 1], 9, colors[codes], lw=0, alpha=0.8)
+    ax.set(xlabel="Canonical axis 1", ylabel="Class, by position" if flat else "Canonical axis 2")
 
 
 def signatures(moments: Moments, names: Array, most: int, figure: "Figure") -> None:

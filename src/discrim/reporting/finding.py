@@ -6,6 +6,7 @@ import numpy as np
 
 from discrim.evaluation.result import Evaluation
 from discrim.inputs.arrays import Array
+from discrim.inputs.errors import quoted
 from discrim.methods.table import needs_tuning
 from discrim.model.settings import Settings
 from discrim.reporting.parts import counted, series, worded
@@ -78,14 +79,15 @@ def _model(asked: Settings, chosen: Settings) -> str:
 
 
 def _weak_spot(result: Evaluation, row: str) -> list[str]:
-    truth, called, counts = confusions(result)
-    if not len(counts):
+    truth, called, _ = confusions(result)
+    if not len(truth):
         return []
     worst = int(np.nanargmin(result.recall))
     rival = result.classes[called[np.argmax(truth == worst)]]
     return [
-        f"The hardest class is {result.classes[worst]}: {worded(result.recall[worst], 'percent')} "
-        f"of its {row}s were found, and it was most often taken for {rival}."
+        f"Class {quoted(result.classes[worst])} is the hardest: "
+        f"{worded(result.recall[worst], 'percent')} of its {row}s were found, and it was most "
+        f"often taken for {quoted(rival)}."
     ]
 
 

@@ -77,11 +77,13 @@ class Section:
     #: The numbers that the sentences quote, for programs.
     values: dict[str, Any] = field(default_factory=dict)
     picture: Picture | None = None
+    #: Sentences that are shown as a list.
+    points: Sequence[str] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """The sentences, the values and the tables, by name."""
         tables = {table.name: table.to_dict() for table in self.tables}
-        return {"text": list(self.text), **plain(self.values), **tables}
+        return {"text": [*self.text, *self.points], **plain(self.values), **tables}
 
 
 def plain(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from discrim.engine.encoding import encode
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import member_typicality
 from discrim.inputs.errors import DataError, quoted
@@ -17,8 +18,8 @@ from discrim.reporting.study import Study
 
 _RIVALS = ("minimum-distance", "diagonal", "naive-bayes", "lda", "qda")
 _IN_REMOTE_SENSING = {"lda": "Mahalanobis", "qda": "maximum likelihood"}
-#: With more classes, the commonest errors are listed in place of the matrix.
-_WIDEST_CONFUSION = 26
+#: With more classes, the plot has no regions, and a list of errors replaces the confusion matrix.
+_MOST_DRAWN = 26
 _LISTED_ROWS = 20
 _ATYPICAL = 0.01
 
@@ -31,16 +32,16 @@ def data(study: Study) -> Section:
         f"{counted(n, origin.row)} of {counted(model.n_features, origin.feature)} were used, "
         f"in {counted(len(model.classes), 'class')}{source}."
     ]
-    if study.n_groups is not None:
-        groups = counted(study.n_groups, "training area" if origin.is_scene else "group")
+    if study.group_counts is not None:
+        groups = counted(study.group_counts[0], "training area" if origin.is_scene else "group")
         text.append(
-            f"They form {groups}. Since {origin.row}s of one are not independent, each is held "
-            "out whole. The p-values below do assume independence, so they are too small."
+            f"They form {groups}. Each is held out whole, since its {origin.row}s are not "
+            "independent. The report's p-values assume that they are, and so are too small."
         )
     if study.judged is not None:
         text.append(f"Accuracy is measured on a random {counted(len(study.judged), origin.row)}.")
-    values = {"rows": n, "features": model.features, "left_out": origin.notes}
-    return Section([*text, *origin.notes], values=values)
+    values = {"rows": n, "features": model.features}
+    return Section(text, values=values, points=origin.notes)
 
 
 def models(study: Study) -> Section:
@@ -88,7 +89,7 @@ def _standing(name: object, result: Evaluation) -> list[Any]:
 def confusion(study: Study) -> Section:
     """The confusion matrix, and each class's recall and precision."""
     result, classes = study.evaluation, study.model.classes
-    if len(classes) <= _WIDEST_CONFUSION:
+    if len(classes) <= _MOST_DRAWN:
         columns = [Column("true \\ predicted", "class"), *(Column(c, "count") for c in classes)]
         rows = ([label, *counts] for label, counts in zip(classes, result.confusion, strict=True))
         errors = Table.of("matrix", "", columns, rows)
@@ -111,11 +112,14 @@ def _per_class(study: Study) -> Table:
     many = len(model.classes) > MOST_ROWS
     order = np.argsort(result.recall, kind="stable") if many else slice(None)
     priors = model.priors if model.gaussians else np.full(len(model.classes), np.nan)
-    parts = model.classes, study.moments.counts, priors, result.recall, result.precision
+    parts = [model.classes, study.moments.counts, priors, result.recall, result.precision]
     columns = [
         Column("class", "class"), Column(f"{study.origin.row}s", "count"), Column("prior", ".3f"),
         Column("recall", "percent"), Column("precision", "percent"),
     ]  # fmt: skip
+    if study.group_counts is not None:
+        parts.insert(2, study.group_counts[1])
+        columns.insert(2, Column("areas" if study.origin.is_scene else "groups", "count"))
     rows = zip(*(part[order] for part in parts), strict=True)
     return Table.of("classes", "The hardest first." * many, columns, rows, len(model.classes))
 
@@ -125,11 +129,18 @@ def picture(study: Study) -> Section:
     gaussians = study.model.gaussians
     if gaussians is not None and not len(gaussians.used):
         raise DataError("Every feature is constant.")
+    if len(study.model.classes) > _MOST_DRAWN:
+        text = f"A sample of {study.origin.row}s, by class. There are too many classes for regions."
+        codes = encode(study.batch.y, study.batch.X).codes
+        draw = partial(figures.cloud, study.model, study.batch.X, codes)
+        return Section([text], picture=Picture("The classes on the canonical axes", draw))
     text = (
         f"The {study.origin.row}s that the model was fitted to, and its regions. Fitted "
         f"{study.origin.row}s look better separated than new ones will, the more so with many "
         f"{study.origin.feature}s."
     )
+    if study.model.n_features >= len(study.batch):
+        text += f" With as many as here, fitted {study.origin.row}s pile up on their class means."
     draw = partial(figures.regions, study.model, study.batch.X, study.batch.y)
     return Section([text], picture=Picture("The classes and the regions of the model", draw))
 

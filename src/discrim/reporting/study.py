@@ -96,10 +96,14 @@ class Study:
         return places if self.judged is None else self.judged[places]
 
     @cached_property
-    def n_groups(self) -> int | None:
-        """How many groups the rows form, if they have any."""
-        groups = self.batch.groups
-        return None if groups is None else len(encode(groups, self.batch.X, "group").classes)
+    def group_counts(self) -> tuple[int, Array] | None:
+        """How many groups there are, in all and in each class, if the rows have any."""
+        batch, n_classes = self.batch, len(self.model.classes)
+        if batch.groups is None:
+            return None
+        groups, codes = encode(batch.groups, batch.X, "group"), encode(batch.y, batch.X).codes
+        pairs = np.unique(groups.codes.astype(np.int64) * n_classes + codes)
+        return len(groups.classes), np.bincount(pairs % n_classes)
 
     @cached_property
     def names(self) -> Array:
