@@ -33,6 +33,16 @@ def test_each_fold_is_predicted_by_a_fit_to_the_others(method, options):
         assert (result.predicted[held] == model.predict(X[held])).all()
 
 
+@pytest.mark.parametrize("shape", [(3000, 4), (20, 600)])
+def test_folds_of_larger_data_are_merged_from_moments(shape):
+    X, y = blobs(*shape, apart=0.1)
+    result = discrim.cross_validate(X, y, "qda", shrinkage=0.5)
+    for fold in range(5):
+        held = result.folds == fold
+        model = discrim.fit(X[~held], y[~held], "qda", shrinkage=0.5)
+        np.testing.assert_allclose(result.posterior[held], model.predict_proba(X[held]), atol=1e-8)
+
+
 def test_selection_happens_inside_each_fold():
     X, y = blobs(30, 8, apart=0.4)
     result = discrim.cross_validate(X, y, "qda", select={"max_features": 2})

@@ -9,7 +9,7 @@ import discrim
 from discrim.cli import scenes
 from discrim.cli.messages import check_output, print_json, print_text, progress, refusal, tell
 from discrim.cli.models import check_model_output
-from discrim.cli.options import Columns, Data, Json, Layout, Method, refuse_unused
+from discrim.cli.options import Columns, Data, Json, Layout, Method, Scene, refuse_unused
 
 
 def report(
@@ -17,6 +17,7 @@ def report(
     columns: Columns,
     method: Method,
     layout: Layout,
+    scene: Scene,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PAGE", help="The .html file to write.")
     ] = None,
@@ -26,15 +27,6 @@ def report(
     folds: Annotated[
         int, Option(metavar="N", help="The folds, where leave-one-out has no closed form.")
     ] = 5,
-    areas: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
-    ] = None,
-    all_touched: Annotated[
-        bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
-    ] = False,
-    layer: scenes.Layer = None,
-    nodata: scenes.Nodata = None,
     as_json: Json = False,
 ) -> None:
     """Choose a model, judge it on held-out rows, and write the findings as one web page.
@@ -43,22 +35,8 @@ def report(
     discrim report wine.csv --label cultivar -o report.html
     discrim report scene.tif --areas training.geojson --label class -o report.html
     """
-    from discrim.reporting.document import check_page_name
-
-    check_output(output, inputs := [*data, layout.labels, areas])
-    check_model_output(model, inputs)
-    if output is not None:
-        check_page_name(output)
-        if model is not None and model.resolve() == output.resolve():
-            raise refusal(f"The page and the model cannot both be {output}. Name two files.")
-    of_scenes: dict[str, Any] = {"all_touched": all_touched, "layer": layer, "nodata": nodata}
-    if areas is not None or scenes.is_scene(data):
-        of_tables = {"weights": columns.weights, "groups": columns.groups}
-        refuse_unused("tables", layout.keywords() | of_tables)
-        rows: Any = scenes.training(data, areas, **columns.keywords(), **of_scenes)
-    else:
-        refuse_unused("scenes", of_scenes)
-        rows = _table(data, columns, layout)
+    _check_outputs(output, model, [*data, layout.labels, scene.areas])
+    rows = _rows(data, columns, layout, scene)
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
     title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
     found = discrim.report(rows, folds=folds, title=title + more, **method.keywords(rows.y))
@@ -75,7 +53,23 @@ def report(
         tell(f"Wrote {model}.")
 
 
-def _table(data: list[Path], columns: Columns, layout: Layout) -> Any:
+def _check_outputs(page: Path | None, model: Path | None, inputs: list[Path | None]) -> None:
+    from discrim.reporting.document import check_page_name
+
+    check_output(page, inputs)
+    check_model_output(model, inputs)
+    if page is not None:
+        check_page_name(page)
+        if model is not None and model.resolve() == page.resolve():
+            raise refusal(f"The page and the model cannot both be {page}. Name two files.")
+
+
+def _rows(data: list[Path], columns: Columns, layout: Layout, scene: Scene) -> Any:
+    if scene.areas is not None or scenes.is_scene(data):
+        of_tables = {"weights": columns.weights, "groups": columns.groups}
+        refuse_unused("tables", layout.keywords() | of_tables)
+        return scenes.training(data, **columns.keywords(), **vars(scene))
+    refuse_unused("scenes", scene.keywords())
     with progress("Reading") as advance:
         table = discrim.read_table(
             data, progress=advance, **columns.keywords(), **layout.keywords()

@@ -29,6 +29,8 @@ from discrim.moments import Moments, summarize
 
 #: How a note from the fit to a fold begins.
 IN_A_FOLD = "With some rows held out: "
+#: Up to this size, reading the rows again for each fold is quicker than merging moments.
+_FEW_CELLS = 1 << 15
 
 
 @dataclass(eq=False)
@@ -99,6 +101,8 @@ class Trial:
         scatter = scatter_for(self.settings) if self._from_moments else "diagonal"
         trainings = _trainings(self.batch, folds, scatter if self.select is None else "pooled")
         for held, moments in zip(folds, trainings, strict=True):
+            if moments is None:
+                raise no_rows()
             present = np.searchsorted(self.classes, moments.classes)
             if len(present) < len(lost):
                 lost[np.setdiff1d(np.arange(len(lost)), present)] = True
@@ -207,30 +211,33 @@ def _columns(X: Matrix, columns: Array) -> Matrix | None:
     )
 
 
-def _trainings(batch: Batch, folds: Sequence[Array], scatter: Scatter) -> Iterator[Moments]:
-    """For each fold, the moments of all the other rows.
+def _trainings(batch: Batch, folds: Sequence[Array], scatter: Scatter) -> Iterator[Moments | None]:
+    """For each fold, the moments of all the other rows, or None if none of them counts.
 
     Moments are only ever added, since subtracting would leave rounding where a column has become
     constant. Halving the folds shares the sums, so each row is read log₂(folds) times.
     """
 
-    def plus(moments: Moments | None, rows: Array) -> Moments | None:
-        for block in _blocks(batch.X, len(rows)):
-            if has_rows(part := batch[rows[block]]):
-                more = summarize(part, scatter)
-                moments = more if moments is None else moments + more
-        return moments
+    if len(batch) * batch.X.shape[1] <= _FEW_CELLS:
+        every = np.arange(len(batch))
+        return (_plus(batch, scatter, None, np.delete(every, held)) for held in folds)
 
-    def halve(folds: Sequence[Array], others: Moments | None) -> Iterator[Moments]:
+    def halve(folds: Sequence[Array], others: Moments | None) -> Iterator[Moments | None]:
         if len(folds) == 1:
-            if others is None:
-                raise no_rows()
             yield others
             return
         first, second = folds[: len(folds) // 2], folds[len(folds) // 2 :]
-        yield from halve(first, plus(others, np.concatenate(second)))
-        yield from halve(second, plus(others, np.concatenate(first)))
+        yield from halve(first, _plus(batch, scatter, others, np.concatenate(second)))
+        yield from halve(second, _plus(batch, scatter, others, np.concatenate(first)))
 
     never_held = np.ones(len(batch), dtype=bool)
     never_held[np.concatenate(folds)] = False
-    return halve(folds, plus(None, np.flatnonzero(never_held)))
+    return halve(folds, _plus(batch, scatter, None, np.flatnonzero(never_held)))
+
+
+def _plus(batch: Batch, scatter: Scatter, moments: Moments | None, rows: Array) -> Moments | None:
+    for block in _blocks(batch.X, len(rows)):
+        if has_rows(part := batch[rows[block]]):
+            more = summarize(part, scatter)
+            moments = more if moments is None else moments + more
+    return moments

@@ -116,7 +116,7 @@ def canonical(study: Study) -> Section:
     (value, F, dof, p), values = found.overall, found.eigenvalues
     text = [
         f"The class means {'differ' if p < 0.05 else 'do not differ clearly'}: Wilks' Λ = "
-        f"{worded(value)}, F({dof[0]:,.0f}, {dof[1]:,.0f}) = {F:,.1f}, {p_is(p)}. "
+        f"{worded(value)}, F({dof[0]:.0f}, {dof[1]:.0f}) = {F:,.1f}, {p_is(p)}. "
         "Λ is 1 for equal means, and falls toward 0 as they part."
     ]
     columns = [
@@ -158,7 +158,7 @@ def covariances(study: Study) -> Section:
     test = box_m(study.moments)
     verdict = "differ" if test.p < 0.001 else "do not differ clearly"
     text = [
-        f"The classes' covariances {verdict}: Box's M = {test.M:,.3f}, χ²({test.dof:,.0f}) = "
+        f"The classes' covariances {verdict}: Box's M = {test.M:,.3f}, χ²({test.dof:.0f}) = "
         f"{test.chi_square:,.3f}, {p_is(test.p)}.",
         "The test also reacts to heavy tails, so it is read at the 0.001 level. The comparison of "
         "models is the better guide to whether lda or qda suits.",

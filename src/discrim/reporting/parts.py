@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from discrim.inputs.errors import printable
+from discrim.inputs.errors import aligned, printable
 
 #: The most rows of a table, and the most classes or axes across it.
 MOST_ROWS, MOST_ACROSS = 30, 12
@@ -53,12 +53,8 @@ class Table:
 
     def to_text(self) -> list[str]:
         """Aligned lines."""
-        columns = []
-        for j, (heading, kind) in enumerate(self.columns):
-            cells = [printable(heading), *(worded(row[j], kind) for row in self.rows)]
-            align = str.ljust if kind in ("text", "class") else str.rjust
-            columns.append([align(cell, max(map(len, cells))) for cell in cells])
-        return ["  ".join(["", *cells]).rstrip() for cells in zip(*columns, strict=True)]
+        headings, kinds = zip(*self.columns, strict=True)
+        return aligned([list(headings), *(list(map(worded, row, kinds)) for row in self.rows)])
 
 
 class Picture(NamedTuple):

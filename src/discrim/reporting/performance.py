@@ -36,7 +36,7 @@ def data(study: Study) -> Section:
         groups = counted(study.group_counts[0], "training area" if origin.is_scene else "group")
         text.append(
             f"They form {groups}. Each is held out whole, since its {origin.row}s are not "
-            "independent. The report's p-values assume that they are, and so are too small."
+            "independent. The report's p-values assume that they are, so discount them."
         )
     if study.judged is not None:
         text.append(f"Accuracy is measured on a random {counted(len(study.judged), origin.row)}.")
@@ -166,7 +166,8 @@ def misclassified(study: Study) -> Section:
         Column(study.origin.id_heading, "text"), Column("true", "class"),
         Column("predicted", "class"), Column("probability", "percent"),
     ]  # fmt: skip
-    text = f"Wrong when held out: {counted(len(wrong), row)}. A sure error may be a wrong label."
+    among = counted(len(result.truth), row)
+    text = f"Wrong when held out: {len(wrong):,} of {among}. A sure error may be a wrong label."
     table = Table.of("list", "", columns, rows, len(wrong))
     return Section([text], [table], {"count": len(wrong)})
 
