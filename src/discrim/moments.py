@@ -225,9 +225,9 @@ def _contrasts(tally: Tally, shifts: Array) -> tuple[Array, Array]:
 
     Centered rows have one dependency, which a Householder reflection turns into a row of zeros.
     """
-    order, edges = rows_by_class(tally.codes, tally.weights, len(shifts))
+    order, edges = rows_by_class(tally.codes, tally.weights, len(shifts), shifts)
     parts = []
-    for k, members in enumerate(np.split(order, edges[1:-1])):
+    for k, members in enumerate(np.split(order, edges[1:])[:-1]):
         roots = np.ones(len(members)) if tally.weights is None else np.sqrt(tally.weights[members])
         centered = tally.X.dense(members) - tally.pivots[k]
         centered -= shifts[k]

@@ -48,17 +48,27 @@ def renumber(codes: Array, numbers: Array) -> Array:
 def first_rows(codes: Array, n_classes: int) -> Array:
     """The first row of each class, or the number of rows for a class that has none."""
     first = np.full(n_classes, len(codes))
-    np.minimum.at(first, codes, np.arange(len(codes)))
+    # Every class is usually met early.
+    for rows in spans(len(codes), 1 << 15):
+        np.minimum.at(first, codes[rows], np.arange(rows.start, rows.stop))
+        if first.max() < len(codes):
+            break
     return first
 
 
-def rows_by_class(codes: Array, weights: Array | None, n_classes: int) -> tuple[Array, Array]:
-    """The rows of positive weight in order of class, and where each class's run starts."""
-    # NumPy sorts 16-bit keys by radix.
-    order = np.argsort(codes.astype(np.int16) if n_classes < 1 << 15 else codes, kind="stable")
-    if weights is not None:
-        order = order[weights[order] > 0]
-    return order, np.searchsorted(codes[order], np.arange(n_classes + 1))
+def rows_by_class(
+    codes: Array, weights: Array | None, n_classes: int, like: AnyArray
+) -> tuple[AnyArray, Array]:
+    """The rows in order of class, sorted on `like`'s device, and where each class's run starts.
+
+    Rows of zero weight come last, in no class.
+    """
+    codes = codes if weights is None else np.where(weights > 0, codes, n_classes)
+    # Short keys are sorted by radix.
+    keys = beside(codes.astype(np.int16) if n_classes < (1 << 15) - 1 else codes, like)
+    edges = np.zeros(n_classes + 1, np.intp)
+    np.bincount(codes, minlength=n_classes)[:n_classes].cumsum(out=edges[1:])
+    return namespace(keys).argsort(keys, stable=True), edges
 
 
 def _sorted_blocks(edges: Array, size: int) -> Iterator[tuple[slice, slice]]:
@@ -75,30 +85,37 @@ def accumulate(tally: Tally) -> Sums:
     """Sum by class. The standard has no scatter-add, so rows are sorted and summed by product."""
     X, codes, weights, pivots, _ = tally
     n_classes, d = pivots.shape
-    order, edges = rows_by_class(codes, weights, n_classes)
     like = X.values if on_device(X.values) else pivots
-    xp, pivots = namespace(like), beside(pivots, like)
+    order, edges = rows_by_class(codes, weights, n_classes, like)
+    xp, pivots, positions = (
+        namespace(like),
+        beside(pivots, like),
+        beside(np.arange(n_classes), like),
+    )
+    sorted_codes = xp.repeat(positions, beside(edges[1:] - edges[:-1], like))
+    all_roots = None if weights is None else beside(np.sqrt(weights), like)
     first, second = xp.zeros_like(pivots), xp.zeros_like(pivots)
     products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
     size = max(block_cells(like) // d, 2048 if tally.n_matrices else 16)
     for run, span in _sorted_blocks(edges, size):
-        rows = order[run]
-        classes = beside(codes[rows].astype(np.int64), like)
-        offsets = as_float64(X.block(rows)) - xp.take(pivots, classes, axis=0)
-        members = classes == beside(np.arange(span.start, span.stop)[:, None], like)
-        members = shares = xp.astype(members, xp.float64)
-        if weights is not None:
-            roots = beside(np.sqrt(weights[rows]), like)
+        rows, classes = order[run], sorted_codes[run]
+        # The offsets are negated, so that they can be formed in place of the copied pivots.
+        offsets = xp.take(pivots, classes, axis=0)
+        offsets -= as_float64(X.block(rows))
+        members = shares = xp.astype(classes == positions[span, None], xp.float64)
+        if all_roots is not None:
+            roots = xp.take(all_roots, rows)
             offsets, shares = offsets * roots[:, None], members * roots
-        first[span, :] += shares @ offsets
+        first[span, :] -= shares @ offsets
         if tally.scatter == "per-class":
-            cuts = np.clip(edges[span.start : span.stop + 1] - run.start, 0, len(rows)).tolist()
+            cuts = np.clip(edges[span.start : span.stop + 1] - run.start, 0, rows.shape[0]).tolist()
             for k, (start, stop) in enumerate(pairwise(cuts), span.start):
                 if start < stop:
                     products[k, :, :] += (own := offsets[start:stop, :]).mT @ own
         elif tally.scatter == "pooled":
             products[0, :, :] += offsets.mT @ offsets
-        second[span, :] += members @ (offsets * offsets)
+        offsets *= offsets
+        second[span, :] += members @ offsets
     counts = edges[1:] - edges[:-1]
     totals = counts * 1.0 if weights is None else np.bincount(codes, weights, n_classes)
     return Sums(counts, totals, to_host(first), to_host(second), to_host(products))

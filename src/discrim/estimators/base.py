@@ -171,7 +171,7 @@ class LinearRule:
 
     @property
     def coef_(self) -> Array:
-        """`decision_function` is X @ coef_.T + intercept_. Two classes have one row."""
+        """`decision_function` is `X @ coef_.T + intercept_`. Two classes have one row."""
         weights = self._linear().weights.T
         return np.diff(weights, axis=0) if len(weights) == 2 else weights
 

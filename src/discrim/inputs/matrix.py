@@ -51,7 +51,8 @@ class Matrix:
             return self.values[rows]
         if isinstance(rows, slice):
             return self.values[slice(*rows.indices(self.shape[0])), :]
-        return namespace(self.values).take(self.values, beside(rows, self.values), axis=0)
+        rows = rows if on_device(rows) else beside(rows, self.values)
+        return namespace(self.values).take(self.values, rows, axis=0)
 
     def dense(self, rows: slice | Array = slice(None)) -> Array:
         """Some rows, as a float64 NumPy array."""

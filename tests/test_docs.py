@@ -1,0 +1,47 @@
+"""The code of the README and the manual runs, and the reference leaves out no public name."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import matplotlib
+import pytest
+
+import discrim
+
+from support import ROOT
+
+matplotlib.use("agg")
+
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/guides/*.md")),
+]
+WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
+PROGRAMS = {"discrim": [sys.executable, "-m", "discrim"], "python": [sys.executable]}
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+@pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, code in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+            continue
+        for line in re.findall(r"^\$ (.*)", code.replace("\\\n", ""), re.MULTILINE):
+            program, *arguments = shlex.split(line, comments=True)
+            done = subprocess.run([*PROGRAMS[program], *arguments], capture_output=True, text=True)
+            assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+@pytest.mark.parametrize("name", discrim.__all__)
+def test_every_public_name_is_in_the_reference(name):
+    assert getattr(discrim, name).__doc__
+    assert re.search(rf":: discrim\.{name}\b", (ROOT / "docs" / "python.md").read_text("utf-8"))
