@@ -18,6 +18,6 @@ settings.load_profile("quick")
 def engine(request, monkeypatch):
     """Send host arrays of any size to one engine."""
     threshold = 0 if request.param == "fused" else float("inf")
-    monkeypatch.setattr(choice, "FUSED_CELLS", threshold)
-    monkeypatch.setattr(choice, "FUSED_PRODUCTS", threshold)
+    monkeypatch.setattr(choice, "FUSED_WORK", threshold)
+    monkeypatch.setattr(choice, "FUSED_WORK_ONCE_LOADED", threshold)
     return request.param

@@ -189,5 +189,5 @@ def test_more_distinct_objects_than_the_hash_table_holds():
 
 def test_the_engine_under_test_is_the_one_that_runs(engine):
     X, y = blobs()
-    chosen = choice.for_scores(discrim.fit(X, y, "qda").rule, as_matrix(X).values)
+    chosen = choice.for_scores(discrim.fit(X, y, "qda").rule, as_matrix(X).values, False)
     assert (chosen is portable) == (engine == "portable")

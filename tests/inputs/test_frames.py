@@ -34,6 +34,7 @@ TEXTS = np.array(["x", "y", "z"])[y]
 def conversion(request, monkeypatch):
     if request.param == "by block":
         monkeypatch.setattr(frames, "_COPY_CELLS", 0)
+        monkeypatch.setattr(frames, "_COPY_ROWS", 0)
 
 
 @pytest.mark.usefixtures("engine")

@@ -1,23 +1,30 @@
-"""Which engine runs a pass. The choice rests on the input alone, and changes no result.
+"""Which engine runs a pass.
 
-The fused engine is several times faster, but loading Numba takes half a second. So it gets
+The fused engine is several times faster, but loading Numba takes over half a second. So it gets
 host arrays that are large enough for the difference to be felt. The portable engine gets the
 rest: small inputs, arrays on a device, and very wide ones, where BLAS is already at the floor.
+
+The engines round differently, so sums and scores are assigned from the input alone, and the same
+call always gives the same bits. Labels are the same on either, so once Numba is loaded they go to
+the fused engine at any size.
 """
 
+import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from discrim.engine import portable, sparse
 from discrim.engine.factors import LowRank, Triangular
-from discrim.engine.forms import Form, Nearest, Quadratic
+from discrim.engine.forms import Form, Linear, Nearest, Quadratic
 from discrim.engine.sums import Tally
 from discrim.inputs.arrays import is_sparse, on_device
 
-FUSED_CELLS = 1 << 18
-FUSED_PRODUCTS = 1 << 26
-#: A row costs about as much as this many more columns, whatever its length.
+#: Work is counted in the time that the portable engine takes over one cell, a few nanoseconds.
+FUSED_WORK = 1 << 18
+FUSED_WORK_ONCE_LOADED = 1 << 10
+_FUSED = "discrim.engine.fused"
+#: A row costs about as much as this many more cells, whatever its length.
 _ROW_OVERHEAD = 8
 #: Beyond these widths a kernel's buffers outgrow the cache.
 _WIDEST_SCATTER = 1024
@@ -26,27 +33,28 @@ _WIDEST_TILE = 8192
 _FEWEST_ROWS = 16
 
 
-def _by_size(values: Any, products_per_cell: float) -> ModuleType:
+def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> ModuleType:
     n, d = values.shape
-    large = n * (d + _ROW_OVERHEAD) >= FUSED_CELLS or n * d * products_per_cell >= FUSED_PRODUCTS
-    if not large or on_device(values) or is_sparse(values):
+    least = FUSED_WORK_ONCE_LOADED if same_bits and _FUSED in sys.modules else FUSED_WORK
+    if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
         return portable
-    return import_module("discrim.engine.fused")
+    return import_module(_FUSED)
 
 
 def for_labels(rows: Any) -> ModuleType:
     """The engine that finds the distinct values among the labels of `rows`."""
-    return _by_size(rows, 0)
+    return _by_work(rows)
 
 
 def for_sums(tally: Tally) -> ModuleType:
     """The engine that accumulates."""
-    if tally.scatter == "diagonal":
-        return sparse if is_sparse(tally.X.values) else _by_size(tally.X.values, 0)
-    return portable if tally.X.shape[1] > _WIDEST_SCATTER else _by_size(tally.X.values, 0)
+    if tally.scatter == "diagonal" and is_sparse(tally.X.values):
+        return sparse
+    too_wide = tally.scatter != "diagonal" and tally.X.shape[1] > _WIDEST_SCATTER
+    return portable if too_wide else _by_work(tally.X.values)
 
 
-def for_scores(form: Form, values: Any) -> ModuleType:
+def for_scores(form: Form, values: Any, with_scores: bool) -> ModuleType:
     """The engine that scores."""
     n, d = values.shape
     if is_sparse(values) and sparse.can_score(form):
@@ -55,4 +63,6 @@ def for_scores(form: Form, values: Any) -> ModuleType:
     custom = isinstance(form, Nearest) and callable(form.metric)
     if custom or isinstance(factors, LowRank) or d > _WIDEST_TILE or n < _FEWEST_ROWS:
         return portable
-    return _by_size(values, len(form.bias) * (d if isinstance(factors, Triangular) else 1))
+    products = d / 64 if isinstance(form, Linear) else d / 4
+    per_class = 1 + products + isinstance(factors, Triangular) * d * d / 256
+    return _by_work(values, len(form.bias) * per_class, same_bits=not with_scores)

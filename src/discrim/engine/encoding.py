@@ -31,8 +31,8 @@ def encode(y: Labels, X: Matrix, what: str = "label") -> Encoded:
             f"{X.start + rows[0]} (counted from 0). Leave those rows out, or fill it in."
         )
     classes, numbers = sort_classes(found)
+    if classes is found:
+        return Encoded(classes, codes, first)
     earliest = np.full(len(classes), len(codes))
     np.minimum.at(earliest, numbers, first)
-    if numbers.tolist() != list(range(len(numbers))):
-        codes = engine.renumber(codes, numbers.astype(np.int32))
-    return Encoded(classes, codes, earliest)
+    return Encoded(classes, engine.renumber(codes, numbers.astype(np.int32)), earliest)

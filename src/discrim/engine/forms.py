@@ -6,7 +6,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,11 @@ def block_cells(like: AnyArray) -> int:
     """How many numbers a temporary should hold: a cache's worth, or enough to fill a GPU."""
     device = str(getattr(like, "device", "cpu")).lower()
     return 1 << 26 if "cuda" in device else 1 << 17
+
+
+def reducing_order(n_classes: int) -> Literal["C", "F"]:
+    """The layout in which NumPy reduces rows of scores fastest. Short rows are slow."""
+    return "F" if n_classes < 64 else "C"
 
 
 def median_center(points: Array) -> Array:

@@ -33,7 +33,7 @@ def factorize(values: Array) -> tuple[Array, Array]:
         codes = np.fromiter(map(seen.__getitem__, items), np.int32, len(items))
         return first_rows(codes, len(seen)), codes
     if values.dtype.kind == "i" and values.min() >= 0 and values.max() < 4 * len(values):
-        position = np.cumsum(np.bincount(values) > 0, dtype=np.int32) - 1
+        position = (np.bincount(values) > 0).cumsum(dtype=np.int32) - 1
         codes = position[values]
         return first_rows(codes, position[-1] + 1), codes
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
@@ -94,7 +94,7 @@ def accumulate(tally: Tally) -> Sums:
     )
     sorted_codes = xp.repeat(positions, beside(edges[1:] - edges[:-1], like))
     all_roots = None if weights is None else beside(np.sqrt(weights), like)
-    first, second = xp.zeros_like(pivots), xp.zeros_like(pivots)
+    first, second = (xp.zeros(pivots.shape, dtype=xp.float64, device=pivots.device) for _ in "12")
     products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
     size = max(block_cells(like) // d, 2048 if tally.n_matrices else 16)
     for run, span in _sorted_blocks(edges, size):
@@ -108,7 +108,7 @@ def accumulate(tally: Tally) -> Sums:
             offsets, shares = offsets * roots[:, None], members * roots
         first[span, :] -= shares @ offsets
         if tally.scatter == "per-class":
-            cuts = np.clip(edges[span.start : span.stop + 1] - run.start, 0, rows.shape[0]).tolist()
+            cuts = [0, *(edges[span.start + 1 : span.stop] - run.start).tolist(), rows.shape[0]]
             for k, (start, stop) in enumerate(pairwise(cuts), span.start):
                 if start < stop:
                     products[k, :, :] += (own := offsets[start:stop, :]).mT @ own

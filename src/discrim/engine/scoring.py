@@ -1,15 +1,14 @@
 """Scoring passes: block by block on the chosen engine, with doubtful rows settled."""
 
-import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from discrim.engine import choice, portable
-from discrim.engine.forms import Form, Linear, Nearest
-from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound, settled_scores
+from discrim.engine.forms import Form, Nearest, reducing_order
+from discrim.engine.rounding import DOUBTFUL, settled_scores
 from discrim.inputs.arrays import AnyArray, Array, beside, is_sparse, namespace, on_device, to_host
 from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
@@ -18,7 +17,7 @@ from discrim.inputs.threads import parallel_map
 
 def best_classes(form: Form, X: Matrix, labels: Array) -> AnyArray:
     """The entry of `labels` for each row's best class. An exact tie goes to the first."""
-    engine = choice.for_scores(form, X.values)
+    engine = choice.for_scores(form, X.values, with_scores=False)
     size = engine.rows_per_block(form, X.values, with_scores=False)
     if on_device(X.values):
         if labels.dtype.kind not in "biuf":
@@ -41,16 +40,15 @@ def map_scores(
     finish: Callable[[AnyArray], AnyArray] = lambda scores: scores,
     *,
     ranked: bool = True,
-    order: Literal["C", "F"] = "C",
 ) -> AnyArray:
     """`finish` of the n × K float64 scores, applied to each block while it is in the cache.
 
     `finish` may overwrite its argument. With `ranked`, the first greatest score of each row is
     the class that `best_classes` gives.
     """
-    engine = choice.for_scores(form, X.values)
+    engine = choice.for_scores(form, X.values, with_scores=True)
     runs = spans(X.shape[0], engine.rows_per_block(form, X.values, with_scores=True))
-    nothing = np.empty((0, len(form.bias)))
+    nothing, order = np.empty((0, len(form.bias))), reducing_order(len(form.bias))
     if on_device(X.values):
         parts = [finish(_scores(engine, form, X, rows, ranked)) for rows in runs]
         return namespace(X.values).concat(parts or [finish(beside(nothing, X.values))])
@@ -64,32 +62,6 @@ def map_scores(
 
     _run(engine, fill, runs)
     return result
-
-
-def reducing_order(n_classes: int) -> Literal["C", "F"]:
-    """The layout in which NumPy reduces rows of scores fastest. Short rows are slow."""
-    return "F" if n_classes < 32 else "C"
-
-
-def best_of_one(form: Form, row: Array) -> int:
-    """One row's best class, or DOUBTFUL, in as few NumPy calls as will do."""
-    if "one" not in form.layouts:
-        terms = bound_terms(form, np.float64)
-        form.layouts["one"] = float(form.sensitivity.max()) ** 2, terms
-    sensitivity, terms = form.layouts["one"]
-    offset = row - form.center
-    size = float(np.vdot(offset, offset)) * sensitivity
-    if not size < 1e200:
-        return DOUBTFUL
-    if isinstance(form, Linear):
-        scores = offset.dot(form.weights)
-        scores += form.bias
-    else:
-        scores = form.evaluate(row[None])[0]
-    best = int(scores.argmax())
-    top, scores[best] = scores.item(best), -math.inf
-    certain = top - scores.item(scores.argmax()) > rounding_bound(size, top, *terms)
-    return best if certain else DOUBTFUL
 
 
 def _run(engine: ModuleType, fill: Callable[[slice], None], runs: list[slice]) -> None:
@@ -108,7 +80,7 @@ def _pass(engine: ModuleType, form: Form, X: Matrix, rows: slice, with_scores: b
     if isinstance(form, Nearest) and callable(form.metric):
         X.check(block := X.dense(rows), range(rows.start, rows.stop))
     best, scores = engine.score(form, block, with_scores)
-    if int(namespace(best).min(best)) != DOUBTFUL:
+    if int(best.min() if isinstance(best, np.ndarray) else namespace(best).min(best)) != DOUBTFUL:
         return best, scores, None
     return best, scores, np.flatnonzero(to_host(best) == DOUBTFUL)
 

@@ -6,21 +6,26 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, check_random_state, column_or_1d, validate_data
 
-from discrim.inputs.arrays import is_dask, is_sparse, on_device
+from discrim.inputs.arrays import is_dask, on_device
 from discrim.inputs.errors import DataError
+from discrim.inputs.frames import column_names
 from discrim.inputs.labels import Labels, as_labels
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X, with its width and column names recorded or compared. The pass checks its values."""
+    is_frame = hasattr(type(X), "columns")
     ready = isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and X.ndim == 2 and X.size > 0
-    if not (ready or hasattr(X, "columns") or on_device(X) or is_dask(X)):
+    if not (ready or is_frame or on_device(X) or is_dask(X)):
         X = check_array(X, accept_sparse=True, ensure_all_finite=False, estimator=estimator)
-    if (ready or is_sparse(X)) and not hasattr(estimator, "feature_names_in_"):
+    known = getattr(estimator, "feature_names_in_", None)
+    if known is None and not is_frame:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
+    elif known is not None and is_frame and not reset and column_names(X) == known.tolist():
+        return X
     return validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 

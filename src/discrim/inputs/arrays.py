@@ -29,7 +29,7 @@ def is_dask(values: object) -> bool:
 
 def on_device(values: object) -> bool:
     """Whether this is an array of PyTorch, CuPy or another array API library."""
-    if isinstance(values, np.ndarray | np.generic) or not hasattr(values, "__dlpack__"):
+    if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack__"):
         return False
     import array_api_compat
 

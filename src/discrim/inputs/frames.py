@@ -4,33 +4,44 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
-from discrim.inputs.arrays import Array
+from discrim.inputs.arrays import Array, library_of
 from discrim.inputs.errors import DataError, listing
 
 #: Up to this many cells, one copy is quicker than converting block by block.
 _COPY_CELLS = 1 << 20
+#: Wider frames are copied too if they have fewer rows than this, as each column costs a call.
+_COPY_ROWS = 1024
 
 
 class FrameRows:
     """A frame that gives NumPy blocks when it is indexed by a slice or by row numbers."""
 
-    def __init__(self, frame: nw.DataFrame[Any], dtype: np.dtype[Any]) -> None:
-        self._frame = frame
-        self.dtype = dtype
-        self.shape = frame.shape
+    def __init__(self, frame: Any, dtype: np.dtype[Any]) -> None:
+        """`frame` is a Polars frame, a pandas frame or a list of NumPy columns."""
+        self._frame, self.dtype = frame, dtype
+        self.shape = (len(frame[0]), len(frame)) if isinstance(frame, list) else frame.shape
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        if self._frame.implementation.is_pandas():
-            block = self._frame.to_native().iloc[rows]
-            return np.asarray(block.to_numpy(dtype=self.dtype, na_value=np.nan))
-        return np.asarray(self._frame[rows].to_numpy(), dtype=self.dtype)
+        part = self.part(rows)._frame
+        if isinstance(part, list):
+            return np.array(part, self.dtype).T
+        if library_of(part) == "pandas":
+            return np.asarray(part.to_numpy(self.dtype, na_value=np.nan))
+        return np.asarray(part.to_numpy(), self.dtype)
 
-    def part(self, rows: slice) -> "FrameRows":
+    def part(self, rows: slice | Array) -> "FrameRows":
         """Some of the rows, still unconverted."""
-        return FrameRows(self._frame[rows], self.dtype)
+        if isinstance(self._frame, list):
+            return FrameRows([column[rows] for column in self._frame], self.dtype)
+        return FrameRows(getattr(self._frame, "iloc", self._frame)[rows], self.dtype)
+
+
+def column_names(data: Any) -> list[Any]:
+    """The names of a frame's columns."""
+    names = data.column_names if library_of(data) == "pyarrow" else data.columns
+    return list(names.tolist() if hasattr(names, "tolist") else names)
 
 
 def read_frame(
@@ -40,16 +51,16 @@ def read_frame(
 
     With `wanted`, those columns are taken by name and any others are passed over.
     """
-    columns = list(data.column_names if hasattr(data, "column_names") else data.columns)
-    if len(set(columns)) < len(columns):
-        repeated = [name for name, count in Counter(columns).items() if count > 1]
-        raise DataError(f"X has {listing('column', repeated)} more than once. Rename them.")
-    frame = nw.from_native(data, eager_only=True)
+    columns = column_names(data)
     names = None if columns == list(range(len(columns))) else tuple(map(str, columns))
+    if names is not None and len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(f"X has {listing('column', repeated)} more than once. Rename them.")
+    positions = None
     if names is not None and wanted is not None and names != tuple(wanted):
-        frame, names = frame[:, positions_of(wanted, names)], tuple(wanted)
-    frame, single = _numeric(frame)
-    return _values(frame, single), names, single
+        positions, names = positions_of(wanted, names), tuple(wanted)
+    values, single = (_from_pandas if hasattr(data, "iloc") else _from_arrow)(data, positions)
+    return values, names, single
 
 
 def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -60,31 +71,52 @@ def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     return [position[name] for name in wanted]
 
 
-def _numeric(frame: nw.DataFrame[Any]) -> tuple[nw.DataFrame[Any], Array]:
-    """Refuse columns that are not numbers, and cast those that NumPy has no type for."""
-    if frame.implementation.is_pandas():
-        dtypes = list(frame.to_native().dtypes)
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(dtypes)):
-            return frame, np.array([dtype.char == "f" for dtype in dtypes], dtype=bool)
-    schema = frame.schema
-    odd = [name for name, kind in schema.items() if not (kind.is_float() or kind.is_integer())]
-    if text := [name for name in odd if schema[name] not in (nw.Boolean, nw.Decimal)]:
+def _is_small(frame: Any) -> bool:
+    n, d = frame.shape
+    return bool(n * d <= _COPY_CELLS or n < _COPY_ROWS)
+
+
+def _refuse_text(names: Sequence[Any], numeric: Sequence[bool]) -> None:
+    if text := [name for name, is_number in zip(names, numeric, strict=True) if not is_number]:
         raise DataError(
             f"Features must be numbers, unlike {listing('column', text)}. "
             "Leave such columns out, or encode them."
         )
-    if odd:
-        frame = frame.with_columns(nw.col(odd).cast(nw.Float64))
-    return frame, np.array([kind == nw.Float32 for kind in schema.values()], dtype=bool)
 
 
-def _values(frame: nw.DataFrame[Any], single: Array) -> Array | FrameRows:
+def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Array | FrameRows, Array]:
+    frame = frame if positions is None else frame.iloc[:, positions]
+    dtypes = frame.dtypes.tolist()
+    kinds = set(dtypes)
+    if any(dtype.kind not in "biuf" for dtype in kinds):
+        _refuse_text(column_names(frame), [dtype.kind in "biuf" for dtype in dtypes])
+    is_single = {dtype: dtype.kind == "f" and dtype.itemsize == 4 for dtype in kinds}
+    single = np.array([is_single[dtype] for dtype in dtypes], dtype=bool)
+    if not kinds or not all(isinstance(dtype, np.dtype) for dtype in kinds):
+        rows = FrameRows(frame, np.dtype(np.float64))
+        return rows[:] if _is_small(frame) else rows, single
+    dtype = np.result_type(*kinds)
+    # A frame that is one block of memory gives views, of its first rows as of the whole.
+    if _is_small(frame) or np.may_share_memory(
+        (head := frame.iloc[:2]).to_numpy(), head.to_numpy()
+    ):
+        return frame.to_numpy(dtype), single
+    return FrameRows([column.to_numpy() for _, column in frame.items()], dtype), single
+
+
+def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Array | FrameRows, Array]:
+    """Polars shares Arrow's memory, so it reads Arrow's tables too."""
+    import polars as pl
+
+    if isinstance(data, pl.LazyFrame):
+        raise DataError("X is a lazy frame. Collect it, or pass its batches.")
+    if positions is not None:
+        data = data[:, positions] if isinstance(data, pl.DataFrame) else data.select(positions)
+    frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
+    dtypes = frame.dtypes
+    if not all(dtype.is_float() or dtype.is_integer() for dtype in set(dtypes)):
+        _refuse_text(frame.columns, [t.is_numeric() or t in (pl.Boolean, pl.Null) for t in dtypes])
+        frame = frame.cast(pl.Float64)
+    single = np.array([isinstance(dtype, pl.Float32) for dtype in dtypes], dtype=bool)
     rows = FrameRows(frame, np.dtype(np.float32 if single.all() else np.float64))
-    if 0 in rows.shape:
-        return np.empty(rows.shape, rows.dtype)
-    if frame.implementation.is_pandas():
-        native = frame.to_native()
-        # A frame that is one block of memory gives views, of its first rows as of the whole.
-        if np.may_share_memory(native.iloc[:2].to_numpy(), native.iloc[:2].to_numpy()):
-            return np.asarray(native.to_numpy()) if native.shape[1] > 1 else rows[:]
-    return rows[:] if rows.shape[0] * rows.shape[1] <= _COPY_CELLS else rows
+    return rows[:] if _is_small(frame) else rows, single

@@ -85,6 +85,8 @@ def _is_missing(label: Any) -> bool:
 def sort_classes(labels: Array) -> tuple[Array, Array]:
     """The distinct labels in order, and the position of each of `labels` among them."""
     try:
+        if (labels[:-1] < labels[1:]).all():
+            return labels, np.arange(len(labels))
         return np.unique(labels, return_inverse=True)
     except TypeError as error:
         kinds = sorted({type(label).__name__ for label in labels})

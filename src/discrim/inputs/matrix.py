@@ -103,7 +103,7 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
     """Read X as a Matrix. Named columns are matched to `wanted`, where that is given."""
     if isinstance(X, Matrix):
         return X
-    if not isinstance(X, np.ndarray) and (hasattr(X, "columns") or hasattr(X, "column_names")):
+    if not isinstance(X, np.ndarray) and hasattr(type(X), "columns"):
         from discrim.inputs.frames import read_frame
 
         return Matrix(*read_frame(X, wanted))

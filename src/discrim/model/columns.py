@@ -1,6 +1,7 @@
 """Judging columns one by one: which are constant, which are flat in a class, and their rounding."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,12 +27,12 @@ class Columns:
     floor: Array  # (r,): the variance given to a column in which no class has spread
     rounding: Array  # (K, r): the variance that the input's rounding can account for
 
-    @property
+    @cached_property
     def divisor(self) -> float:
         """The pooled divisor, or 1 where every class has one row and there is nothing to divide."""
         return float(self.divisors.sum()) or 1.0
 
-    @property
+    @cached_property
     def dof(self) -> Array:
         """Each class's degrees of freedom."""
         return self.moments.sizes - 1

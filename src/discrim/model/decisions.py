@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.engine.scoring import best_classes, map_scores, reducing_order
+from discrim.engine.scoring import best_classes, map_scores
 from discrim.inputs.arrays import Array, is_sparse, on_device
 from discrim.inputs.errors import DataError, warn
 from discrim.inputs.matrix import Matrix, spans
@@ -93,9 +93,9 @@ def classify(
 
     def fill(block: slice) -> None:
         for rows, part, values in _by_pattern(model, X.part(block)):
-            scores, order = None, reducing_order(n_classes)
+            scores = None
             if top > 1 or ("probability" in measures and part.gaussians is not None):
-                scores = map_scores(part.rule, values, order=order)
+                scores = map_scores(part.rule, values)
             index[block][rows] = chosen = _ranked(part, values, scores, top)
             status[block][rows] = OK if part is model else PARTIAL
             if part.has_distances and (reject or max_distance or set(measures) - {"probability"}):

@@ -71,7 +71,7 @@ def estimate(
     if structure != "full" or not len(columns.used) or not columns.dof.any():
         factors: Factors = _uncorrelated(columns, structure, pooling, notes)
         return Estimate(_gaussians(moments, columns, factors), np.zeros(1), notes)
-    spread = pooled_spread(columns).plus(np.full(1, ridge / columns.divisor))
+    spread = pooled_spread(columns, ridge)
     unshrunk = shrinkage != "auto" and shrinkage < _NEGLIGIBLE
     pooled = mend_pooled(columns, spread, notes) if unshrunk else Pooled(columns, spread)
     if pooling == 1:
@@ -98,10 +98,9 @@ def _uncorrelated(
     if pooling == 1 or not columns.dof.any() or not len(pooled):
         return Diagonal(pooled[None] ** -0.5)
     variances = columns.own + columns.floor
-    if columns.flat.any():
-        # Each column is a class covariance of rank 1, so it borrows 1 / (1 + dof).
-        variances = np.where(columns.flat, pooled / columns.moments.sizes[:, None], variances)
-        _note_borrowing(columns, columns.flat.sum(axis=1) > 0, notes)
+    # Each column is a class covariance of rank 1, so it borrows 1 / (1 + dof).
+    variances = np.where(columns.flat, pooled / columns.moments.sizes[:, None], variances)
+    _note_borrowing(columns, columns.flat.sum(axis=1) > 0, notes)
     return Diagonal(variances**-0.5)
 
 
@@ -198,6 +197,8 @@ def _per_class(
 
 
 def _note_borrowing(columns: Columns, borrowed: Array, notes: list[str]) -> None:
+    if not borrowed.any():
+        return
     classes, r = columns.moments.classes, len(columns.used)
     single = borrowed & (columns.dof == 0)
     few = borrowed & ~single & (columns.moments.counts <= r) & ~columns.flat.any(axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from discrim.engine.factors import Diagonal, Factors
 from discrim.engine.forms import Linear, Quadratic, median_center, squared_norms
-from discrim.engine.scoring import map_scores, reducing_order
+from discrim.engine.scoring import map_scores
 from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, to_host
 from discrim.inputs.matrix import Matrix
 
@@ -125,13 +125,7 @@ class Gaussians(Frozen):
 
         A caller that has the rule's scores less ln P can save a pass by giving them.
         """
-        doubled = partial(
-            map_scores,
-            X=X,
-            finish=lambda s: -2 * s,
-            ranked=False,
-            order=reducing_order(len(self.means)),
-        )
+        doubled = partial(map_scores, X=X, finish=lambda scores: -2 * scores, ranked=False)
         if likelihoods is not None and self._linear is None:
             return np.abs(2 * likelihoods + self.factors.log_determinants())
         as_cheap = isinstance(self.factors, Diagonal) and len(self.means) < 32

@@ -10,12 +10,23 @@ import numpy as np
 from discrim.engine.encoding import encode
 from discrim.engine.factors import Diagonal
 from discrim.engine.forms import Form, Linear, Nearest
-from discrim.engine.scoring import best_classes, best_of_one, map_scores
-from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, is_dask, namespace, to_host
+from discrim.engine.one_row import best_of_one
+from discrim.engine.scoring import best_classes, map_scores
+from discrim.inputs.arrays import (
+    AnyArray,
+    Array,
+    Frozen,
+    beside,
+    is_dask,
+    namespace,
+    on_device,
+    to_host,
+)
 from discrim.inputs.errors import DataError
 from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, as_matrix, spans
 from discrim.inputs.sources import as_batch, no_rows
+from discrim.inputs.threads import parallel_map
 from discrim.model import decisions, posterior, summary, templates
 from discrim.model.canonical import canonical_axes
 from discrim.model.discriminants import Discriminants
@@ -111,8 +122,8 @@ class Model(Frozen):
 
     def predict(self, X: Any) -> AnyArray:
         """The class of each row: of greatest score, or of least expected cost under costs."""
-        if type(X) is np.ndarray and X.shape == self._one_row and X.dtype.kind == "f":
-            best = best_of_one(self.rule, X[0])
+        if type(X) is np.ndarray and X.shape == self._one_row and X.dtype.kind in "fiu":
+            best = self._best_of_one(X[0])
             if best >= 0:
                 return self.classes[best : best + 1].copy()
         return self._predict(X)
@@ -121,6 +132,10 @@ class Model(Frozen):
     def _one_row(self) -> tuple[int, int] | None:
         plain = self.costs is None and not isinstance(self.rule, Nearest)
         return (1, self.n_features) if plain else None
+
+    @cached_property
+    def _best_of_one(self) -> Callable[[Array], int]:
+        return best_of_one(self.rule)
 
     @_on_rows
     def _predict(self, X: Matrix) -> AnyArray:
@@ -356,16 +371,19 @@ class Model(Frozen):
 
     def _in_blocks(self, X: Matrix, function: Callable[[Matrix], AnyArray]) -> AnyArray:
         """Apply a function that has n × K temporaries to few enough rows at a time."""
-        blocks = spans(X.shape[0], max(1024, (1 << 20) // len(self.classes)))
+        blocks = spans(X.shape[0], max(1024, (1 << 18) // len(self.classes)))
         if len(blocks) <= 1:
-            result = function(X)
-            return np.ascontiguousarray(result) if isinstance(result, np.ndarray) else result
+            return function(X)
+        if on_device(X.values):
+            parts = [function(X.part(rows)) for rows in blocks]
+            return namespace(parts[0]).concat(parts)
         first = function(X.part(blocks[0]))
-        result = namespace(first).empty(
-            (X.shape[0], *first.shape[1:]), dtype=first.dtype, device=first.device
-        )
-        for rows in blocks:
-            result[rows, ...] = function(X.part(rows)) if rows.start else first
+        result = np.empty_like(first, shape=(X.shape[0], *first.shape[1:]))
+
+        def fill(rows: slice) -> None:
+            result[rows] = function(X.part(rows)) if rows.start else first
+
+        parallel_map(fill, blocks, uses_blas=True)
         return result
 
 

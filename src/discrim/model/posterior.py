@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from discrim.engine.scoring import reducing_order
+from discrim.engine.forms import reducing_order
 from discrim.inputs.arrays import AnyArray, namespace
 
 

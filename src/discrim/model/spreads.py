@@ -131,10 +131,6 @@ class Wide:
         """The diagonals, (G, r)."""
         return np.asarray(self.diagonal + self.shares @ self.basis**2)
 
-    def plus(self, variances: Array) -> "Wide":
-        """With more on the diagonal."""
-        return Wide(self.diagonal + variances, self.basis, self.shares)
-
     def blended(self, pooled: "Spread", pooling: Array) -> "Wide":
         """(1 − α) Σ_k + α Σ."""
         assert isinstance(pooled, Wide)
@@ -187,13 +183,13 @@ class Wide:
 Spread: TypeAlias = Dense | Wide
 
 
-def pooled_spread(columns: Columns) -> Spread:
-    """The pooled covariance, as a stack of one."""
-    moments = columns.moments
+def pooled_spread(columns: Columns, ridge: float = 0.0) -> Spread:
+    """The pooled covariance, as a stack of one. `ridge` is added to the scatter's diagonal."""
+    moments, added = columns.moments, columns.floor + ridge / columns.divisor
     if moments.factor is None:
-        return Dense(moments.within()[None] / columns.divisor).plus(columns.floor)
+        return Dense(moments.within()[None] / columns.divisor).plus(added)
     shares = np.full((1, len(moments.factor)), 1 / columns.divisor)
-    return Wide(columns.floor[None], moments.factor, shares)
+    return Wide(added[None], moments.factor, shares)
 
 
 def class_spreads(columns: Columns, which: slice | Array) -> Spread:

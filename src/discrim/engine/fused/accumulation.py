@@ -205,7 +205,7 @@ class _Accumulator:
         """Add this run's rows of some classes, in calls short enough for Ctrl-C."""
         X, codes, weights, _, _ = self.tally
         in_place = isinstance(X.values, np.ndarray) and X.values.dtype.char in "fd"
-        size = max(STAGED_ROWS, (1 << (22 if in_place else 19)) // self.width)
+        size = max(STAGED_ROWS if in_place else 2048, (1 << (22 if in_place else 18)) // self.width)
         state = self.pivots, self.totals, self.sums, self.buffers, self.filled, self.products
         for part in until_abandoned(spans(self.rows.stop - self.rows.start, size)):
             rows = slice(self.rows.start + part.start, self.rows.start + part.stop)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from discrim.engine.fused.compiler import helper
+from discrim.engine.fused.compiler import helper, read_only
 from discrim.engine.fused.vectors import SQUARE, lanes, load, load_first, prefetch, transpose_square
 from discrim.inputs.arrays import Array
 
@@ -23,6 +23,8 @@ def flat(block: Array) -> tuple[Array, int, int, int, int]:
     if not block.flags.aligned or min(block.strides) != block.itemsize:
         block = block.copy()
     row_step, column_step = (stride // block.itemsize for stride in block.strides)
+    if block.flags.forc:
+        return read_only(block.ravel("K")), n, d, row_step, column_step
     span = (n - 1) * row_step + (d - 1) * column_step + 1
     cells = as_strided(block, (span,), (block.itemsize,), writeable=False)
     return cells, n, d, row_step, column_step

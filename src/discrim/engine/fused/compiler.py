@@ -1,5 +1,6 @@
 """Compiling kernels: lazily, once for each combination of dtypes, and cached on disk."""
 
+import ctypes
 import hashlib
 from collections.abc import Callable
 from functools import cache, wraps
@@ -29,7 +30,7 @@ def kernel(function: F) -> F:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        dtypes = "".join(a.dtype.char for a in arguments if isinstance(a, np.ndarray))
+        dtypes = "".join([a.dtype.char for a in arguments if type(a) is np.ndarray])
         return _compiled(function, dtypes)(*arguments)
 
     return cast(F, call)
@@ -62,7 +63,7 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
     """A flat array that starts on a cache line, so that no vector straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
     raw: Array = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return np.asarray(raw[start : start + n_bytes].view(dtype))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discrim.engine.factors import Diagonal, Triangular
-from discrim.engine.forms import Form, Linear, Nearest, Quadratic
+from discrim.engine.forms import Form, Linear, Nearest, Quadratic, reducing_order
 from discrim.engine.fused.cells import flat, load_some, transpose
 from discrim.engine.fused.compiler import aligned_zeros, helper, kernel, round_up
 from discrim.engine.fused.vectors import (
@@ -187,9 +187,14 @@ def _score_rows(
     tile: Array,
     out: Array,
     pitch: int,
+    by_row: Array,
     best: Array,
 ) -> None:
-    """Write each row's best class. `out` gets K runs of scores: of all rows, if `pitch` allows."""
+    """Write each row's best class.
+
+    `out` gets K runs of scores: of all rows if `pitch` allows, else of one tile at a time.
+    `by_row`, unless it is empty, gets them transposed.
+    """
     width = lanes(zeros(tile, TILE_BYTES))
     for first in range(0, n, width):
         count = min(width, n - first)
@@ -208,6 +213,9 @@ def _score_rows(
             _triangular(tile, weights, offsets, depths, bias, out, to, pitch)
         else:
             _columnwise(kind, tile, d, weights, offsets, bias, out, to, pitch)
+        if by_row.size:
+            length = (bias.size + SQUARE - 1) // SQUARE * SQUARE
+            transpose(out, 0, pitch, bias.size, count, by_row[first * length :], length, 0)
         top, second, leader = _leaders(out, to, pitch, bias.size)
         bound = _rounding_bound(size, top, slope, ceiling, curved)
         store(best, first, convert(if_greater(top - bound, second, leader, DOUBTFUL), best))
@@ -272,14 +280,17 @@ def _run(form: Form, block: Array, precision: type, with_scores: bool) -> tuple[
     exact_in_float32 = precision is np.float32 and np.can_cast(cells.dtype, np.float32)
     layout = _layout(form, precision, np.float32 if exact_in_float32 else np.float64)
     width, n_classes = TILE_BYTES // np.dtype(precision).itemsize, len(form.bias)
+    n_tiled, transposed = round_up(n, width), with_scores and reducing_order(n_classes) == "C"
     # A pitch of an odd number of cache lines spreads the classes over the cache's sets.
-    pitch = round_up(n, 2 * width) + 8 if with_scores else width
+    pitch = round_up(n, 2 * width) + 8 if with_scores and not transposed else width
     staged = aligned_zeros(round_up(d, SQUARE) * width, cells.dtype)
     tile = aligned_zeros(d * width, precision)
-    out: Array = np.empty(round_up(n_classes, GROUP) * pitch, precision)
-    best = np.empty(round_up(n, width), np.int32)
-    _score_rows(cells, n, d, steps[0], steps[1], *layout, staged, tile, out, pitch, best)
-    return best[:n], out.reshape(-1, pitch)[:n_classes, :n].T
+    out: Array = np.empty((round_up(n_classes, GROUP), pitch), precision)
+    by_row: Array = np.empty((n_tiled * transposed, round_up(n_classes, SQUARE)), precision)
+    best = np.empty(n_tiled, np.int32)
+    work = staged, tile, out.ravel(), pitch, by_row.ravel(), best
+    _score_rows(cells, n, d, steps[0], steps[1], *layout, *work)
+    return best[:n], by_row[:n, :n_classes] if transposed else out[:n_classes, :n].T
 
 
 def score(form: Form, block: Array, with_scores: bool) -> tuple[Array, Array]:
@@ -302,6 +313,9 @@ def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
     triangular = isinstance(form, Quadratic) and isinstance(form.factors, Triangular)
     cost = (d + 8) * (len(form.bias) * (1 + d // 2 * triangular) + 32)
     size = min(max(n // 8, (1 << 24) // cost), (1 << 31) // cost, (1 << 22) // d, 1 << 17)
+    if not isinstance(values, np.ndarray):
+        # Each block is a copy, so it should stay in the cache.
+        size = min(size, max(2048, (1 << 18) // d))
     if with_scores:
         size = min(size, (1 << 17) // len(form.bias))
     return round_up(max(size, 1), 256 if triangular and size > 64 else 64)

@@ -1,0 +1,47 @@
+"""One row's best class in a few microseconds, which leaves time for only a few NumPy calls."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from discrim.engine.factors import Diagonal, Triangular
+from discrim.engine.forms import Form, Linear, Quadratic
+from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound
+from discrim.inputs.arrays import Array
+
+
+def best_of_one(form: Form) -> Callable[[Array], int]:
+    """A function from one row to its best class, or DOUBTFUL."""
+    center, scores_of = form.center, _scorer(form)
+    sensitivity, terms = float(form.sensitivity.max()) ** 2, bound_terms(form, np.float64)
+
+    def best(row: Array) -> int:
+        offset = row - center
+        size = float(np.vdot(offset, offset)) * sensitivity
+        if not size < 1e200:
+            return DOUBTFUL
+        scores = scores_of(row, offset)
+        leader = int(scores.argmax())
+        top, scores[leader] = scores.item(leader), -math.inf
+        certain = top - scores.item(scores.argmax()) > rounding_bound(size, top, *terms)
+        return leader if certain else DOUBTFUL
+
+    return best
+
+
+def _scorer(form: Form) -> Callable[[Array, Array], Array]:
+    """A function from a row, and its offset from the form's center, to its scores."""
+    bias = form.bias
+    if isinstance(form, Linear):
+        weights = form.weights
+        return lambda _, offset: offset.dot(weights) + bias
+    if isinstance(form, Quadratic) and len(form.used) == len(form.center):
+        means, factors = form.means, form.factors
+        if isinstance(factors, Diagonal):
+            halves = 0.5 * factors.scales**2
+            return lambda row, _: bias - np.vecdot(np.square(row - means), halves)
+        if isinstance(factors, Triangular):
+            matrices = factors.matrices
+            return lambda row, _: bias - 0.5 * np.vecdot(y := np.vecmat(row - means, matrices), y)
+    return lambda row, _: form.evaluate(row[None])[0]
