@@ -33,7 +33,7 @@ def block_cells(like: AnyArray) -> int:
 
 def reducing_order(n_classes: int) -> Literal["C", "F"]:
     """The layout in which NumPy reduces rows of scores fastest. Short rows are slow."""
-    return "F" if n_classes < 64 else "C"
+    return "F" if n_classes < 128 else "C"
 
 
 def median_center(points: Array) -> Array:

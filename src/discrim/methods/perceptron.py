@@ -37,8 +37,6 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
         _standardizer(moments, notes) if settings.standardize is not False else _unscaled(moments)
     )
     rng, (n_classes, d) = np.random.default_rng(settings.seed or 0), moments.means.shape
-    # Both scores of two classes move, so each takes half the step that f = g_1 − g_0 does.
-    rate = (settings.rate or 1.0) / (2 if n_classes == 2 else 1)
     weights = _START_SCALE * rng.standard_normal((n_classes, d + 1))
     if start is not None:
         unscaled = start.weights.T / np.where(scales > 0, scales, np.inf)
@@ -46,7 +44,7 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
     found, codes, _ = encode(rows.y, rows.X)
     if len(found) < n_classes:
         codes = np.searchsorted(moments.classes, found).astype(np.int32)[codes]
-    rates = rate, 1.0 if settings.bias_rate is None else settings.bias_rate
+    rates = settings.rate or 1.0, 1.0 if settings.bias_rate is None else settings.bias_rate
     learner = Learner(_in_memory(rows.X), codes, weights, center, scales, rates)
     errors = _train(learner, len(rows), settings, rng)
     matrix, biases = learner.weights(averaged=errors[-1] > 0)

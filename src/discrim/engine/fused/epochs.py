@@ -31,6 +31,12 @@ def _rival(scores: Array, truth: int) -> int:
 
 
 @helper
+def _fixed_classes(scores: Array) -> int:
+    """Of two classes, the first keeps a score of zero, so that the second's is f(x)."""
+    return 1 if scores.size == 2 else 0
+
+
+@helper
 def _next_row(row: int, stride: int, n: int) -> int:
     return row + stride - n * (row + stride >= n)
 
@@ -58,6 +64,7 @@ def _dense_epoch(
 ) -> int:
     like, width, mistakes = zeros(weights, LANE_BYTES), unit.size, 0
     biases, coming = scores.size * width, (row + AHEAD * stride) % n
+    fixed = _fixed_classes(scores)
     for step in range(time, time + count):
         prefetch(codes, coming)
         if column_step == 1:
@@ -70,7 +77,7 @@ def _dense_epoch(
             for j in range(d):
                 prefetch(cells, coming + j * column_step)
                 unit[j] = (cells[row + j * column_step] - center[j]) * scales[j]
-        for k in range(scores.size):
+        for k in range(fixed, scores.size):
             products = like
             for j in range(0, width, LANES):
                 products = multiply_add(
@@ -82,6 +89,8 @@ def _dense_epoch(
         if rival >= 0:
             mistakes += 1
             for k, change in ((truth, rate), (rival, -rate)):
+                if k < fixed:
+                    continue
                 for j in range(0, width, LANES):
                     at, values = k * width + j, load(unit, j, like)
                     store(weights, at, multiply_add(values, change, load(weights, at, like)))
@@ -117,7 +126,7 @@ def _sparse_epoch(
     drift[k, 1]. drift[k, 2] keeps weights_k·origin.
     """
     width, mistakes, length = origin.size, 0, 0.0
-    biases = scores.size * width
+    biases, fixed = scores.size * width, _fixed_classes(scores)
     for j in range(width):
         length += origin[j] ** 2
     for step in range(time, time + count):
@@ -136,6 +145,8 @@ def _sparse_epoch(
         if rival >= 0:
             mistakes += 1
             for k, change in ((truth, rate), (rival, -rate)):
+                if k < fixed:
+                    continue
                 for at in range(starts[row], starts[row + 1]):
                     j = indices[at]
                     weights[k * width + j] += change * data[at] * scales[j]
@@ -167,6 +178,7 @@ class Learner:
         width = round_up(self._d, LANES)
         self._weights, self._history = (aligned_zeros(len(start) * (width + 1)) for _ in range(2))
         matrix, biases = self._parts(self._weights)
+        start = start - start[0] if len(start) == 2 else start
         matrix[:], biases[:] = start[:, :-1], start[:, -1]
         self._drift, self._origin, self._time = np.zeros((len(start), 3)), -center * scales, 0
         self._drift[:, 2] = matrix @ self._origin
