@@ -150,7 +150,7 @@ def test_the_seed_fixes_the_folds():
         ({"select": {"most": 3}}, "select must be"),
         ({"select": {"enter": 0.5}}, "enter ≤ remove"),
         ({"pooling": 0.5}, "does not apply"),
-        ({"sample_weight": 1.0 * (blobs()[1] > 0)}, "class 0 have weight zero"),
+        ({"sample_weight": 1.0 * (blobs()[1] > 1)}, "all of one class"),
     ],
 )
 def test_bad_arguments_are_refused(options, message):
@@ -164,3 +164,19 @@ def test_a_missing_value_is_named_by_its_row(evaluate):
     X[217, 2] = np.nan
     with pytest.raises(discrim.DataError, match="row 217, column 2"):
         evaluate(X, y)
+
+
+@pytest.mark.parametrize("method", ["lda", "naive-bayes", "least-squares"])
+def test_a_class_of_weight_zero_is_dropped_as_fit_drops_it(method):
+    X, y = blobs()
+    kept = y > 0
+    found = discrim.leave_one_out(X, y, method, sample_weight=1.0 * kept)
+    expected = discrim.leave_one_out(X[kept], y[kept], method)
+    assert found.classes.tolist() == [1, 2]
+    assert repr(found) == repr(expected)
+    np.testing.assert_array_equal(found.confusion, expected.confusion)
+    np.testing.assert_array_equal(found.misclassified, np.flatnonzero(kept)[expected.misclassified])
+    whole = discrim.fit(X[kept], y[kept], method)
+    np.testing.assert_array_equal(found.predicted[~kept], whole.predict(X[~kept]))
+    by_folds = discrim.cross_validate(X, y, method, sample_weight=1.0 * kept)
+    assert by_folds.confusion.sum(axis=1).tolist() == np.bincount(y)[1:].tolist()

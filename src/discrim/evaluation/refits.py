@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.encoding import Encoded, encode
+from discrim.engine.encoding import encode
 from discrim.engine.sums import Scatter
 from discrim.evaluation.selection import select_columns
 from discrim.fitting.build import build, check_two_classes
@@ -15,7 +15,7 @@ from discrim.fitting.fit import fit_source
 from discrim.fitting.folds import split
 from discrim.fitting.tuning import affordable_scatter, tune
 from discrim.inputs.arrays import Array, is_sparse, to_host
-from discrim.inputs.errors import DataError, listing
+from discrim.inputs.errors import listing
 from discrim.inputs.labels import Labels
 from discrim.inputs.limits import check_classes, check_memory
 from discrim.inputs.matrix import Matrix, spans
@@ -69,7 +69,6 @@ class Trial:
         if not has_rows(batch):
             raise no_rows()
         encoded = encode(batch.y, batch.X)
-        _check_weights(batch, encoded)
         fixed = select is None and not needs_tuning(settings)
         moments = summarize(batch, scatter_for(settings) if fixed else "diagonal", encoded)
         check_classes(moments.classes, int(moments.sizes.sum()))
@@ -173,17 +172,6 @@ def distinct_notes(notes: Sequence[str]) -> tuple[str, ...]:
         wording = re.sub(r"'.*?'|\b(columns?|class(es)?|more)\b", "", note.removeprefix(IN_A_FOLD))
         kinds.setdefault(tuple(re.findall("[a-z]{4,}", wording)), note)
     return tuple(kinds.values())
-
-
-def _check_weights(batch: Batch, encoded: Encoded) -> None:
-    if (
-        batch.weights is not None
-        and not (totals := np.bincount(encoded.codes, batch.weights)).all()
-    ):
-        raise DataError(
-            f"All rows of {listing('class', encoded.classes[totals == 0])} have weight zero, so "
-            "no fit could predict them. Leave those rows out."
-        )
 
 
 def _room_for_posterior(settings: Settings, n: int, n_classes: int) -> Array | None:

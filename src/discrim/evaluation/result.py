@@ -20,7 +20,7 @@ class Evaluation(Frozen):
     classes: Array
     #: How rows were held out, in words.
     scheme: str
-    #: The position in `classes` of each row's true class.
+    #: The position in `classes` of each row's true class. Meaningless at a weight of zero.
     truth: Array
     #: The position in `classes` of each row's predicted class.
     index: Array
@@ -41,10 +41,16 @@ class Evaluation(Frozen):
         """Each row's predicted label."""
         return np.asarray(self.classes[self.index])
 
+    @property
+    def n_rows(self) -> int:
+        """How many rows were judged. Those of weight zero are not among them."""
+        return len(self.truth) if self.weights is None else int(np.count_nonzero(self.weights))
+
     @cached_property
     def misclassified(self) -> Array:
-        """The numbers, from 0, of the rows that were predicted wrongly."""
-        return np.flatnonzero(self.index != self.truth)
+        """The numbers, from 0, of the rows that were predicted wrongly, but for weights of 0."""
+        wrong = np.flatnonzero(self.index != self.truth)
+        return wrong if self.weights is None else wrong[self.weights[wrong] > 0]
 
     @cached_property
     def confusion(self) -> Array:
@@ -95,15 +101,14 @@ class Evaluation(Frozen):
         """κ in units of its standard error if predictions were unrelated to the truth (Fleiss)."""
         actual, called = (part / part.sum() for part in self._margins[:2])
         chance = float(actual @ called)
-        variance = (chance + chance**2 - (actual * called) @ (actual + called)) / self._evidence()[
-            0
-        ]
+        n, _ = self._evidence()
+        variance = (chance + chance**2 - (actual * called) @ (actual + called)) / n
         return float((self.accuracy - chance) / variance**0.5) if variance > 1e-15 else 0.0
 
     def __repr__(self) -> str:
         low, high = self.interval
         return (
-            f"{self.scheme} of {len(self.truth):,} rows: accuracy {self.accuracy:.1%} "
+            f"{self.scheme} of {self.n_rows:,} rows: accuracy {self.accuracy:.1%} "
             f"(95% interval {low:.1%} to {high:.1%}), balanced accuracy "
             f"{self.balanced_accuracy:.1%}, kappa {self.kappa:.3f}"
         )
@@ -130,9 +135,9 @@ class Evaluation(Frozen):
         is Student's on G − 1 degrees of freedom (after Korn and Graubard). Where no error or no
         success shows how alike a group's rows are, each group counts as one row.
         """
-        n, p = float(len(self.truth)), self.accuracy
+        n, p = float(self.n_rows), self.accuracy
         if self.weights is not None:
-            n = max(float(self.weights.sum()), float(np.count_nonzero(self.weights)))
+            n = max(float(self.weights.sum()), n)
         if self.groups is None:
             return n, _NORMAL_QUANTILE
         from scipy.special import stdtrit

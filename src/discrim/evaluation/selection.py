@@ -11,7 +11,7 @@ from discrim.engine.forms import squared_norms
 from discrim.evaluation.statistics import FTests, eigenvalues, f_tests, to_remove
 from discrim.fitting.build import check_two_classes
 from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, printable, warn
+from discrim.inputs.errors import DataError, aligned, warn
 from discrim.model.columns import Columns, judge_columns
 from discrim.model.estimation import estimate
 from discrim.model.gaussians import Gaussians
@@ -43,13 +43,12 @@ class Selection:
     notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        lines = [f"stepwise: {len(self.features):,} chosen"]
-        width = max((len(printable(step.feature)) for step in self.steps), default=0)
-        lines += [
-            f"  {action:6} {printable(feature):{width}}  F {F:8.2f}  p {p:<9.2g} Wilks {wilks:.4g}"
+        rows = [
+            [f"{action:6} {feature}", f"{F:.2f}", f"{p:.2g}", f"{wilks:.4g}"]
             for action, feature, F, p, wilks in self.steps
         ]
-        return "\n".join(lines)
+        table = aligned([["step", "F", "p", "Wilks"], *rows]) if rows else []
+        return "\n".join([f"stepwise: {len(self.features):,} chosen", *table])
 
 
 def stepwise(

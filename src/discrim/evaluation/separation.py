@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from discrim.engine.factors import Diagonal, Factors, LowRank, Triangular
 from discrim.engine.forms import squared_norms
 from discrim.inputs.arrays import Array, Frozen
-from discrim.inputs.errors import printable
+from discrim.inputs.errors import aligned
 from discrim.inputs.labels import class_positions
 from discrim.inputs.limits import check_memory
 from discrim.inputs.matrix import Matrix
@@ -69,16 +70,12 @@ class Separability(Frozen):
             yield self._pair(first[i], second[i])
 
     def __repr__(self) -> str:
-        shown = [pair for _, pair in zip(range(_PRINTED_PAIRS), self, strict=False)]
-        names = [printable(f"{pair.a} / {pair.b}") for pair in shown]
-        width = max(map(len, names))
-        lines = [f"{'pair':{width}}  Bhattacharyya  Jeffries-Matusita  transformed div.  bound"]
-        lines += [
-            f"{name:{width}}  {pair.bhattacharyya:13.4g}  {pair.jeffries_matusita:17.3f}  "
-            f"{pair.transformed_divergence:16.3f}  {pair.bound:.3f}"
-            for name, pair in zip(names, shown, strict=True)
+        headings = ["pair", "Bhattacharyya", "Jeffries-Matusita", "transformed div.", "bound"]
+        rows = [
+            [f"{a} / {b}", f"{distance:.4g}", *(f"{value:.3f}" for value in (jm, td, bound))]
+            for a, b, distance, jm, _, td, bound in islice(self, _PRINTED_PAIRS)
         ]
-        rest = len(self) - len(shown)
+        lines, rest = aligned([headings, *rows]), len(self) - len(rows)
         return "\n".join([*lines, f"and {rest:,} more"] if rest else lines)
 
     def _pair(self, a: int, b: int) -> Pair:

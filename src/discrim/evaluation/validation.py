@@ -14,8 +14,9 @@ from discrim.evaluation.selection import check_selection
 from discrim.fitting.keys import dealt_folds
 from discrim.inputs.arrays import Array, is_dask
 from discrim.inputs.errors import DataError, warn
+from discrim.inputs.labels import Labels
 from discrim.inputs.matrix import spans
-from discrim.inputs.sources import Batch, as_batch
+from discrim.inputs.sources import Batch, as_batch, has_rows
 from discrim.inputs.threads import parallel_map, serial_blas
 from discrim.methods.table import METHODS, as_settings
 from discrim.model.posterior import softmax
@@ -108,7 +109,19 @@ def rows_in_memory(X: Any, y: Any, weights: Any = None, groups: Any = None) -> B
             "Evaluation needs all its rows in memory, as X and y. "
             "Of batches or a Dask collection, give a sample."
         )
-    return as_batch(X, y, weights, groups)
+    return _without_weightless_classes(as_batch(X, y, weights, groups))
+
+
+def _without_weightless_classes(batch: Batch) -> Batch:
+    """A fit has no class whose weights are all zero. Its rows join another, and count for nothing.
+
+    So they keep their places, and are predicted like any row of weight zero.
+    """
+    if batch.weights is None or batch.weights.all() or not has_rows(batch):
+        return batch
+    classes, codes, _ = encode(batch.y, batch.X)
+    present = np.bincount(codes, batch.weights) > 0
+    return replace(batch, y=Labels(np.where(present[codes], codes, present.argmax()), classes))
 
 
 def one_by_one(trial: Trial, most_refits: int) -> Evaluation | None:

@@ -69,7 +69,7 @@ def confusions(result: Evaluation) -> tuple[Array, Array, Array]:
     cells = result.truth[wrong].astype(np.int64) * n_classes + result.index[wrong]
     cells, kinds = np.unique(cells, return_inverse=True)
     counts = np.bincount(kinds, None if result.weights is None else result.weights[wrong])
-    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    order = np.argsort(-counts, kind="stable")
     return cells[order] // n_classes, cells[order] % n_classes, counts[order]
 
 

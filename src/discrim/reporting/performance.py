@@ -126,22 +126,21 @@ def _per_class(study: Study) -> Table:
 
 def picture(study: Study) -> Section:
     """The model's regions, with the rows."""
-    gaussians = study.model.gaussians
+    gaussians, rows = study.model.gaussians, study.counted
     if gaussians is not None and not len(gaussians.used):
         raise DataError("Every feature is constant.")
     if len(study.model.classes) > _MOST_DRAWN:
         text = f"A sample of {study.origin.row}s, by class. There are too many classes for regions."
-        codes = encode(study.batch.y, study.batch.X).codes
-        draw = partial(figures.cloud, study.model, study.batch.X, codes)
+        draw = partial(figures.cloud, study.model, rows.X, encode(rows.y, rows.X).codes)
         return Section([text], picture=Picture("The classes on the canonical axes", draw))
     text = (
         f"The {study.origin.row}s that the model was fitted to, and its regions. Fitted "
         f"{study.origin.row}s look better separated than new ones will, the more so with many "
         f"{study.origin.feature}s."
     )
-    if study.model.n_features >= len(study.batch):
+    if study.model.n_features >= len(rows):
         text += f" With as many as here, fitted {study.origin.row}s pile up on their class means."
-    draw = partial(figures.regions, study.model, study.batch.X, study.batch.y)
+    draw = partial(figures.regions, study.model, rows.X, rows.y)
     return Section([text], picture=Picture("The classes and the regions of the model", draw))
 
 
@@ -149,8 +148,6 @@ def misclassified(study: Study) -> Section:
     """The rows that were predicted wrongly when they were held out, the surest errors first."""
     result, row = study.evaluation, study.origin.row
     wrong = result.misclassified
-    if result.weights is not None:
-        wrong = wrong[result.weights[wrong] > 0]
     if not len(wrong):
         return Section([f"No {row} was misclassified when it was held out."], values={"count": 0})
     sure = np.full(len(wrong), np.nan)
@@ -166,7 +163,7 @@ def misclassified(study: Study) -> Section:
         Column(study.origin.id_heading, "text"), Column("true", "class"),
         Column("predicted", "class"), Column("probability", "percent"),
     ]  # fmt: skip
-    among = counted(len(result.truth), row)
+    among = counted(result.n_rows, row)
     text = f"Wrong when held out: {len(wrong):,} of {among}. A sure error may be a wrong label."
     table = Table.of("list", "", columns, rows, len(wrong))
     return Section([text], [table], {"count": len(wrong)})

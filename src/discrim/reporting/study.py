@@ -85,6 +85,14 @@ class Study:
         return own if enough else moments_of(self.batch, wanted)
 
     @cached_property
+    def counted(self) -> Batch:
+        """The rows, less any of weight zero."""
+        weights = self.batch.weights
+        if weights is None or weights.all():
+            return self.batch
+        return self.batch[np.flatnonzero(weights)]
+
+    @cached_property
     def judged(self) -> Array | None:
         """The sample of rows that is predicted, or None for all."""
         n, most = len(self.batch), min(_MOST_JUDGED, _MOST_SCORES // len(self.model.classes))
@@ -98,7 +106,7 @@ class Study:
     @cached_property
     def group_counts(self) -> tuple[int, Array] | None:
         """How many groups there are, in all and in each class, if the rows have any."""
-        batch, n_classes = self.batch, len(self.model.classes)
+        batch, n_classes = self.counted, len(self.model.classes)
         if batch.groups is None:
             return None
         groups, codes = encode(batch.groups, batch.X, "group"), encode(batch.y, batch.X).codes
