@@ -169,3 +169,15 @@ def test_the_only_row_of_one_of_two_classes_is_an_error():
 def test_too_many_refits_are_refused():
     with pytest.raises(discrim.DataError, match="20,000 fits. Use cross_validate"):
         discrim.leave_one_out(*blobs(7000, 2), "lda", shrinkage=0.1)
+
+
+@pytest.mark.parametrize(("method", "options"), CLOSED)
+def test_the_only_row_of_a_class_is_never_found(method, options):
+    X, y = blobs(12, 3)
+    X, y = np.vstack([X, [9, -9, 9]]), np.append(y, 3)
+    assert_equals_refits(X, y, method, rows=[len(y) - 1], **options)
+
+
+def test_the_exact_solution_cannot_spare_a_row():
+    with pytest.raises(discrim.DataError, match="none can be held out"):
+        discrim.leave_one_out([[0, 0], [1, 0], [0, 1]], [0, 1, 1], "exact")

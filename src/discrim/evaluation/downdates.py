@@ -201,7 +201,7 @@ def _templates(model: Model, X: Matrix, out: Removal) -> tuple[Array, Array]:
         scores[place] = [-metric(row, mean) for row, mean in zip(rows, moved, strict=True)]
         return scores, 0 * out.growth
     scores[place] = np.vecdot(rows, moved) / np.linalg.norm(moved, axis=1)
-    return scores, 1 - squared_norms(moved) / squared_norms(model.means)[out.codes]
+    return scores, 1 - squared_norms(moved) / squared_norms(model.means)[out.codes] + 0 * out.growth
 
 
 def _least_squares(model: Model) -> Downdate | None:

@@ -15,7 +15,7 @@ from discrim.fitting.fit import fit_source
 from discrim.fitting.folds import split
 from discrim.fitting.tuning import affordable_scatter, tune
 from discrim.inputs.arrays import Array, is_sparse, to_host
-from discrim.inputs.errors import listing
+from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import Labels
 from discrim.inputs.limits import check_classes, check_memory
 from discrim.inputs.matrix import Matrix, spans
@@ -68,6 +68,8 @@ class Trial:
         """Check the rows as a fit would, and make room for the predictions."""
         if not has_rows(batch):
             raise no_rows()
+        if settings.method == "exact":
+            raise DataError("exact needs all its rows, so none can be held out. Use least-squares.")
         encoded = encode(batch.y, batch.X)
         fixed = select is None and not needs_tuning(settings)
         moments = summarize(batch, scatter_for(settings) if fixed else "diagonal", encoded)

@@ -26,7 +26,6 @@ _METHODS = {
     "qda": "a covariance for each class, so curved boundaries",
     "rda": "each class's covariance blended with the pooled one",
     "least-squares": "flat boundaries of least squared error",
-    "exact": "the flat boundary that fits every row exactly",
     "perceptron": "flat boundaries learned from mistakes",
 }
 
