@@ -236,3 +236,27 @@ def test_a_page_never_replaces_another_kind_of_file(tmp_path):
 def test_a_rare_error_does_not_round_away():
     shown = [worded(share, "percent") for share in (0, 1e-6, 0.999999, 1)]
     assert shown == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
+
+
+@pytest.mark.parametrize("method", ["lda", "least-squares"])
+@pytest.mark.parametrize("shift", [0, 2000, 1e5, 1.7e9])
+def test_the_functions_as_printed_decide_as_the_model_does(method, shift):
+    X, y = blobs(apart=0.7)
+    report = quietly(X + shift, y, method)
+    (table,) = report.sections["functions"].tables
+    *w, w0 = np.array([line.split()[1:] for line in table.to_text()[1:]], dtype=float)
+    errors = (X + shift) @ w + w0 - report.model.scores(X + shift)
+    assert np.ptp(errors, axis=1).max() < 0.01
+
+
+def test_rows_go_by_their_times():
+    X, y = blobs(apart=0.5)
+    frame = pd.DataFrame(X, pd.date_range("2020", periods=len(y), unit="ns"))
+    assert values(quietly(frame, y, "lda"))["misclassified"]["list"]["rows"][0][0][:5] == "2020-"
+
+
+def test_a_class_of_weight_zero_is_left_out():
+    X, y = blobs()
+    report, without = quietly(X, y, "lda", sample_weight=y > 0), quietly(X[y > 0], y[y > 0], "lda")
+    assert str(report) == str(without)
+    assert Page(report).figure_text() == Page(without).figure_text()

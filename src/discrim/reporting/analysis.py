@@ -12,6 +12,7 @@ from discrim.evaluation.separation import separability
 from discrim.evaluation.statistics import CanonicalAnalysis, box_m, canonical_analysis
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError
+from discrim.model.discriminants import Discriminants
 from discrim.reporting import figures
 from discrim.reporting.parts import (
     MOST_ACROSS,
@@ -28,6 +29,8 @@ from discrim.reporting.study import Study
 _MOST_AXES = 3
 _MOST_STEPS = 10
 _MOST_PAIRS = 15
+#: What float64 holds.
+_MOST_DIGITS = 15
 #: The most classes whose pairs are compared, and the most operations for own covariances.
 _MOST_PAIRED, _MOST_PAIR_WORK = 3000, 2e9
 
@@ -213,9 +216,16 @@ def functions(study: Study) -> Section:
     if not linear:
         text.append(f"These are lda's, since {study.model.method} has no linear scores.")
     found = model.discriminants
-    table = _by_feature(
-        study, "functions", found.w, "exact", ["(constant)", *found.w0[:MOST_ACROSS]]
-    )
+    if _digits(found.w, model.means) > _MOST_DIGITS and isinstance(model.rule, Linear):
+        found = Discriminants.of_linear(model.classes, model.rule)
+        text.append("A term that all classes share is left out, as it would swamp the others.")
+    kind = f".{min(_digits(found.w, model.means), _MOST_DIGITS)}g"
+    table = _by_feature(study, "functions", found.w, kind, ["(constant)", *found.w0[:MOST_ACROSS]])
     if table.caption:
         text.append("This is an excerpt. In Python, a model's discriminants has them all.")
     return Section(text, [table], {"method": model.method})
+
+
+def _digits(w: Array, means: Array) -> int:
+    """Enough for the sums to keep three decimals, though far from the origin their terms cancel."""
+    return max(8, 5 + int(np.log10(1 + np.vecdot(abs(w), abs(means)).max())))

@@ -84,6 +84,8 @@ class Section:
 
 def plain(value: Any) -> Any:
     """Values that strict JSON can hold. NaN becomes None, and infinity the text "inf"."""
+    if getattr(value, "dtype", None) == "datetime64[ns]":
+        value = value.astype("datetime64[us]")  # Python has no finer time, and would give a count.
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
@@ -95,7 +97,7 @@ def plain(value: Any) -> Any:
 
 
 def worded(value: Any, kind: str = "number") -> str:
-    """A cell as a "number", "exact", "count", "percent" or "p", or in a format like ".3f"."""
+    """A cell as a "number", "count", "percent" or "p", or in a format like ".3f"."""
     if value is None:
         return "–"
     if kind in ("text", "class") or isinstance(value, str):
@@ -107,7 +109,7 @@ def worded(value: Any, kind: str = "number") -> str:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     if (kind == "count" and value == int(value)) or (kind == "number" and 1e3 <= abs(value) < 1e12):
         return f"{value:,.0f}"
-    return format(value + 0.0, {"number": "#.4g", "count": ".4g", "exact": ".8g"}.get(kind, kind))
+    return format(value + 0.0, {"number": "#.4g", "count": ".4g"}.get(kind, kind))
 
 
 def p_is(p: float) -> str:
