@@ -1,5 +1,6 @@
 import json
 import random
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -137,3 +138,10 @@ def test_typed_nonsense_gets_an_answer_or_one_message(tmp_path):
         assert "warning" not in result.stderr, arguments
         assert result.exit_code == 0 or result.stderr.startswith("error: "), arguments
     assert codes == {0, 1}
+
+
+def test_control_characters_break_neither_a_line_nor_a_figure(tmp_path):
+    named = [*EXERCISE, "--classes", "a\nb,c"]
+    assert run("boundary", *named).stdout.splitlines()[0] == r"a\nb against c: line"
+    run("plot", *named, "--title", "a\x01b", "-o", tmp_path / "figure.svg")
+    assert ElementTree.parse(tmp_path / "figure.svg").getroot().tag.endswith("svg")

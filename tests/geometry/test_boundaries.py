@@ -338,3 +338,14 @@ def test_from_boundary_keeps_a_small_circle_far_from_the_origin():
 def test_from_boundary_refuses_bad_coefficients(arguments):
     with pytest.raises(DataError, match="W"):
         from_boundary(*arguments)
+
+
+@pytest.mark.parametrize("method", GAUSSIAN)
+@pytest.mark.parametrize("shift", [0, 1000])
+def test_means_that_differ_only_by_rounding_have_no_boundary(method, shift):
+    X, y = blobs()
+    rows = X[y == 0] + shift
+    X, y = np.vstack([rows, rows[::-1]]), np.repeat([0, 1], len(rows))
+    model = quiet_fit(X, y, method)
+    assert boundary(model).kind == "everywhere"
+    assert boundary(model.with_priors([0.3, 0.7])).kind == "empty"

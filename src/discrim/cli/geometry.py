@@ -132,6 +132,7 @@ def plot(
     """
     from matplotlib.figure import Figure
 
+    from discrim.inputs.errors import printable
     from discrim.io.atomic import replacing
 
     data = list(paths or [])
@@ -148,7 +149,7 @@ def plot(
         pair=between and _pair(between, model),
         limits=None if limits is None else values.matrix(limits, "--limits"),
     )  # fmt: skip
-    axes.set_title(title or "", parse_math=False)
+    axes.set_title("\n".join(map(printable, (title or "").splitlines())), parse_math=False)
     with replacing(output) as temporary:
         figure.savefig(temporary, dpi=dpi, bbox_inches="tight")
     tell(f"Wrote {output}.")
@@ -196,7 +197,9 @@ def _rows(model: "Model", data: list[Path], label: str | None, layout: Layout) -
 
 
 def _described(found: "Boundary", digits: int, latex: bool) -> str:
-    lines = [f"{found.classes[0]} against {found.classes[1]}: {found.name}"]
+    from discrim.inputs.errors import printable
+
+    lines = [printable(f"{found.classes[0]} against {found.classes[1]}: {found.name}")]
     if found.kind in ("empty", "everywhere"):
         return f"{lines[0]}\n  {str(found).partition(': ')[2]}"
     lines.append(found.latex(digits) if latex else found.equation(digits))

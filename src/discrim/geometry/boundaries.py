@@ -301,8 +301,13 @@ def _flat(model: Model, rule: Linear | Quadratic, i: int, j: int) -> Quadric:
         w = classes.solve((rule.means[i] - rule.means[j])[None])[0]
         gap += (origin - rule.means[i] + (origin - rule.means[j])) @ w / 2
     if model.gaussians is not None:
-        effects = abs(w) * _units(model)
+        units = _units(model)
+        effects = abs(w) * units
         w = np.where(effects <= _ROUNDING * effects.max(), 0, w)
+        blur = _ROUNDING * units + EPSILON_64 * abs(origin)
+        if (abs(model.means[i] - model.means[j]) <= blur).all():
+            # Means that differ only by rounding give no direction, so the priors decide.
+            w, gap = np.zeros_like(w), 0.0 if abs(gap) <= TOLERANCE else gap
     return Quadric(origin, w[:, None], np.zeros(1), np.ones(1) * w.any(), gap, origin, gap)
 
 
