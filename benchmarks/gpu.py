@@ -49,6 +49,7 @@ def compare(method, d, n_classes, plain, peer):
     host = X.cpu().numpy(), y.cpu().numpy()
     model, predict = discrim.fit(X, y, method), plain(X, y, n_classes)
     assert (model.predict(X) == predict(X)).float().mean() > 0.999
+    assert torch.equal(model.predict(X), model.scores(X).argmax(1))
     assert np.array_equal(model.predict(X[:5000]).cpu(), model.predict(host[0][:5000]))
     times = {
         "fit": [on_gpu(lambda: discrim.fit(X, y, method)), on_gpu(lambda: plain(X, y, n_classes))],
@@ -58,7 +59,7 @@ def compare(method, d, n_classes, plain, peer):
     times["predict"].append(best_time(lambda: peer.predict(host[0]), 0.3))
     for step, (ours, *others) in times.items():
         name = f"{method} {step}, 1M × {d}, {n_classes:,} classes"
-        row(name, shown(ours), *(f"{shown(other)} ({other / ours:.2g}×)" for other in others))
+        row(name, shown(ours), *(f"{shown(other)} ({other / ours:.3g}×)" for other in others))
 
 
 def main():

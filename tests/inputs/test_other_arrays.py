@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import discrim
+from discrim.engine import halves
 from discrim.inputs.arrays import to_host
 
 from support import blobs, quiet_fit
@@ -114,3 +115,21 @@ def test_ties_text_labels_weights_and_bad_cells_on_a_device(place):
     )
     with pytest.raises(discrim.DataError, match="row 0, column 0"):
         model.predict(place(X * np.nan))
+
+
+@pytest.mark.parametrize("method", ["lda", "qda", "least-squares"])
+@pytest.mark.parametrize(
+    ("unit", "shift", "dtype"), [(1, 0, "f4"), (1e-9, 0, "f4"), (1, 1.7e9, "f8"), (30, 999, "i4")]
+)
+@pytest.mark.parametrize("library", ["numpy", "torch", "cupy"])
+def test_a_float16_first_pass_changes_no_label(method, unit, shift, dtype, library):
+    module = pytest.importorskip(library)
+    rows, labels = blobs(1500, 20, 4, apart=0.3)
+    rows[:30] *= 1e5
+    rows = (np.c_[rows, np.ones(len(rows))] * unit + shift).astype(dtype)
+    model, there = quiet_fit(rows[30:], labels[30:], method), module.asarray(rows)
+    if library == "torch" and module.cuda.is_available():
+        there = there.cuda()
+    assert halves.can_score(model.rule)
+    assert_array_equal(to_host(halves.score(model.rule, there, False)[0]), model.predict(rows))
+    assert_array_equal(to_host(model.predict(there)), model.predict(rows))

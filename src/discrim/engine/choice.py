@@ -14,11 +14,11 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from discrim.engine import portable, sparse
+from discrim.engine import halves, portable, sparse
 from discrim.engine.factors import LowRank, Triangular
 from discrim.engine.forms import Form, Linear, Nearest, Quadratic
 from discrim.engine.sums import Tally
-from discrim.inputs.arrays import is_sparse, on_device
+from discrim.inputs.arrays import is_sparse, on_device, on_gpu
 
 #: Work is counted in the time that the portable engine takes over one cell, a few nanoseconds.
 FUSED_WORK = 1 << 18
@@ -31,6 +31,8 @@ _WIDEST_SCATTER = 1024
 _WIDEST_TILE = 8192
 #: The fused engine scores whole tiles of rows.
 _FEWEST_ROWS = 16
+#: With fewer rows a GPU is idle at any precision.
+_FEWEST_HALVED = 4096
 
 
 def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> ModuleType:
@@ -59,6 +61,8 @@ def for_scores(form: Form, values: Any, with_scores: bool) -> ModuleType:
     n, d = values.shape
     if is_sparse(values) and sparse.can_score(form):
         return sparse
+    if not with_scores and n >= _FEWEST_HALVED and on_gpu(values) and halves.can_score(form):
+        return halves
     factors = form.factors if isinstance(form, Quadratic) else None
     custom = isinstance(form, Nearest) and callable(form.metric)
     if custom or isinstance(factors, LowRank) or d > _WIDEST_TILE or n < _FEWEST_ROWS:

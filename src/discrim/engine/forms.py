@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 
 from discrim.engine.factors import Factors
-from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace
+from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, on_gpu
 from discrim.inputs.matrix import spans
 
 T = TypeVar("T")
@@ -27,8 +27,7 @@ def squared_norms(rows: AnyArray) -> AnyArray:
 
 def block_cells(like: AnyArray) -> int:
     """How many numbers a temporary should hold: a cache's worth, or enough to fill a GPU."""
-    device = str(getattr(like, "device", "cpu")).lower()
-    return 1 << 26 if "cuda" in device else 1 << 17
+    return 1 << 26 if on_gpu(like) else 1 << 17
 
 
 def reducing_order(n_classes: int) -> Literal["C", "F"]:
@@ -61,6 +60,13 @@ class _Cached(Frozen):
     @cached_property
     def layouts(self) -> dict[Any, Any]:
         return {}
+
+    @cached_property
+    def suits_float32(self: Any) -> bool:
+        """Whether the form's numbers lie well inside float32's range."""
+        scales = self.sensitivity[self.sensitivity > 0]
+        reach = max(np.abs(self.center).max(), scales.max(initial=0), 1 / scales.min(initial=1))
+        return bool(reach < 1e15)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "layouts"}

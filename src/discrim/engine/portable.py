@@ -127,19 +127,24 @@ class _Product(NamedTuple):
     form: Form
     center: AnyArray
     sensitivity: AnyArray
-    #: Takes rows with a 1 appended to the scores, or to every class's white coordinates.
     matrix: AnyArray | None
 
 
-def _matrix(form: Form) -> Array | None:
+def is_product(form: Form) -> bool:
+    """Whether the form has a `product_matrix`."""
+    return isinstance(form, Linear) or isinstance(getattr(form, "factors", None), Triangular)
+
+
+def product_matrix(form: Form, center: Array) -> Array:
+    """Takes x − center, with a 1 appended, to the scores or every class's white coordinates."""
     if isinstance(form, Linear):
-        return np.vstack([form.weights, form.bias])
-    if not (isinstance(form, Quadratic) and isinstance(form.factors, Triangular)):
-        return None
+        return np.vstack([form.weights, form.evaluate(center)])
+    assert isinstance(form, Quadratic)
+    assert isinstance(form.factors, Triangular)
     (n_classes, d), r = form.means.shape, len(form.used)
     matrix = np.zeros((d + 1, n_classes, r))
     matrix[form.used] = form.factors.matrices.swapaxes(0, 1)
-    matrix[d] = form.factors.whiten((form.center - form.means)[:, None, form.used])[:, 0]
+    matrix[d] = form.factors.whiten((center - form.means)[:, None, form.used])[:, 0]
     return matrix.reshape(d + 1, -1)
 
 
@@ -147,7 +152,7 @@ def _product(form: Form, like: AnyArray) -> _Product:
     key = (type(like), str(like.device))
     if key not in form.layouts:
         # A GPU is bound by its memory, so there one product replaces a subtraction for each class.
-        matrix = _matrix(form) if on_device(like) else None
+        matrix = product_matrix(form, form.center) if on_device(like) and is_product(form) else None
         parts: list[Any] = [form, form.center, form.sensitivity, matrix]
         form.layouts[key] = _Product(*(moved(part, like) for part in parts))
     return form.layouts[key]  # type: ignore[no-any-return]

@@ -36,6 +36,11 @@ def on_device(values: object) -> bool:
     return bool(array_api_compat.is_array_api_obj(values))
 
 
+def on_gpu(values: object) -> bool:
+    """Whether this is an array on a CUDA device."""
+    return "cuda" in str(getattr(values, "device", "")).lower()
+
+
 def namespace(values: AnyArray) -> Any:
     """The array API functions that work on these values."""
     if isinstance(values, np.ndarray):

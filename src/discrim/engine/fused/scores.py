@@ -266,15 +266,6 @@ def _layout(form: Form, precision: type, centering: type) -> Layout:
     return form.layouts[key]  # type: ignore[no-any-return]
 
 
-def _suits_float32(form: Form) -> bool:
-    """Whether the form's numbers lie well inside float32's range."""
-    if "suits float32" not in form.layouts:
-        scales = form.sensitivity[form.sensitivity > 0]
-        reach = max(np.abs(form.center).max(), scales.max(initial=0), 1 / scales.min(initial=1))
-        form.layouts["suits float32"] = reach < 1e15
-    return bool(form.layouts["suits float32"])
-
-
 def _run(form: Form, block: Array, precision: type, with_scores: bool) -> tuple[Array, Array]:
     cells, n, d, *steps = flat(block)
     exact_in_float32 = precision is np.float32 and np.can_cast(cells.dtype, np.float32)
@@ -298,7 +289,7 @@ def score(form: Form, block: Array, with_scores: bool) -> tuple[Array, Array]:
 
     Labels alone are sought in float32, whatever the block's dtype.
     """
-    single = not with_scores and _suits_float32(form)
+    single = not with_scores and form.suits_float32
     return _run(form, block, np.float32 if single else np.float64, with_scores)
 
 

@@ -1,0 +1,98 @@
+"""Labels on a GPU, sought first in float16, which its tensor cores multiply ten times faster.
+
+As on the host, rows whose winner is within the rounding bound are scored again in float64.
+The bound takes products to be summed in float32, as PyTorch and CuPy do by default.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from discrim.engine import portable
+from discrim.engine.forms import Form, Quadratic, block_cells
+from discrim.engine.rounding import bound_terms, rounding_bound
+from discrim.inputs.arrays import AnyArray, Array, beside, namespace
+from discrim.inputs.matrix import spans
+
+#: Rows and offsets below this size, in deviations, give sums that float16 can hold.
+_LARGEST = 1e4
+#: Both operands, a partial sum and the result are rounded, each by half of epsilon, in two scores.
+_SLOPE = 5 * float(np.finfo(np.float16).eps)
+#: Tensor cores need rows of a multiple of this many numbers.
+_ALIGNMENT = 8
+
+
+class _Halved(NamedTuple):
+    center: Array
+    sensitivity: Array
+    #: Takes (x − center) ∘ sensitivity, a 1 and zeros to the scores or the white coordinates.
+    matrix: Array
+    bias: Array
+
+
+def _halved(form: Form) -> _Halved | None:
+    if "halves" not in form.layouts:
+        form.layouts["halves"], scales = None, form.sensitivity
+        if portable.is_product(form) and form.suits_float32:
+            center = form.center.astype(np.float32)
+            matrix = portable.product_matrix(form, center.astype(np.float64))
+            if np.abs(matrix[-1]).max() < _LARGEST:
+                matrix[:-1] /= np.where(scales > 0, scales, 1)[:, None]
+                matrix = np.pad(matrix, ((0, -len(matrix) % _ALIGNMENT), (0, 0)))
+                scales, bias = scales.astype(np.float32), form.bias.astype(np.float32)
+                form.layouts["halves"] = _Halved(center, scales, matrix.astype(np.float16), bias)
+    return form.layouts["halves"]  # type: ignore[no-any-return]
+
+
+def can_score(form: Form) -> bool:
+    """Whether the form is one product, of numbers that float16 can hold."""
+    return _halved(form) is not None
+
+
+def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
+    """As many bytes as the portable engine's blocks have."""
+    return 4 * portable.rows_per_block(form, values, with_scores)
+
+
+def score(form: Form, block: AnyArray, with_scores: bool) -> tuple[AnyArray, None]:
+    """Each row's best class, or DOUBTFUL."""
+    xp, key = namespace(block), ("halves", type(block), str(block.device))
+    if key not in form.layouts:
+        form.layouts[key] = _Halved(*(beside(part, block) for part in _halved(form) or ()))
+    with np.errstate(all="ignore"):
+        scores, size = _rough_scores(form, form.layouts[key], block)
+        each, best = xp.arange(block.shape[0], device=block.device), xp.argmax(scores, axis=1)
+        top = xp.astype(scores[each, best], xp.float32)
+        scores[each, best] = -np.inf
+        slope, ceiling, curved = bound_terms(form, np.float32)
+        # The added 1 covers float16's underflow.
+        bound = rounding_bound(size, top, _SLOPE + 2 * slope, ceiling + 1, curved)
+        certain = (top - xp.max(scores, axis=1) > bound) & (size < _LARGEST**2)
+    (doubtful,) = xp.nonzero(~certain)
+    for part in spans(doubtful.shape[0], portable.rows_per_block(form, block, with_scores)):
+        best[doubtful[part]] = portable.score(form, block[doubtful[part]], with_scores)[0]
+    return best, None
+
+
+def _rough_scores(form: Form, halved: _Halved, block: AnyArray) -> tuple[AnyArray, AnyArray]:
+    """The n × K scores, and each row's squared size."""
+    xp, (n, d) = namespace(block), block.shape
+    scaled = (block if block.dtype == xp.float32 else portable.as_float64(block)) - halved.center
+    scaled *= halved.sensitivity
+    rows = xp.empty((n, halved.matrix.shape[0]), dtype=xp.float16, device=block.device)
+    rows[:, :d], rows[:, d:] = scaled, 1
+    size = xp.linalg.vector_norm(scaled, axis=1) ** 2
+    if not isinstance(form, Quadratic):
+        return rows @ halved.matrix, size
+    r = len(form.used)
+    runs = spans(halved.matrix.shape[1], r * max(1, 16 * block_cells(block) // (n * r)))
+    parts = (xp.reshape(rows @ halved.matrix[:, run], (n, -1, r)) for run in runs)
+    return halved.bias - 0.5 * xp.concat([_squared_lengths(part) for part in parts], axis=1), size
+
+
+def _squared_lengths(white: AnyArray) -> AnyArray:
+    xp = namespace(white)
+    # Only PyTorch sums the squares of float16 in float32.
+    if not hasattr(white, "is_cuda"):
+        white = xp.astype(white, xp.float32)
+    return xp.astype(xp.linalg.vector_norm(white, axis=-1), xp.float32) ** 2
