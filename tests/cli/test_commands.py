@@ -231,3 +231,10 @@ def test_the_reference_names_every_command_and_option():
         assert f"## {name}\n" in reference
         options = [text for p in command.params for text in p.opts if text.startswith("-")]
         assert [text for text in options if not re.search(f"`{text}[ `]", reference)] == []
+
+
+def test_help_spells_arguments_plainly_and_cuts_nothing_short():
+    assert not re.search(r"\.\.\.$", run("--help").stdout.partition("\n")[2], re.MULTILINE)
+    text = run("predict --help").stdout
+    assert text.splitlines()[0].endswith("predict [OPTIONS] MODEL DATA...")
+    assert not re.search(r"[{<]", text)

@@ -1,8 +1,9 @@
 """The `discrim` application, and the list of its commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from discrim import __version__
 from discrim.cli.fit import fit
@@ -22,6 +23,32 @@ app = typer.Typer(
 )
 
 
+class _Command(TyperCommand):
+    """Help that spells arguments as the manual does, without Typer's braces and Python types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [p for p in self.params if isinstance(p, TyperArgument)]
+        return [
+            "[OPTIONS]",
+            *(_spelled(p) if p.required else f"[{_spelled(p)}]" for p in arguments),
+        ]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        arguments, options = [], []
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, TyperArgument):
+                arguments.append((_spelled(parameter), parameter.help or ""))
+            elif record := parameter.get_help_record(ctx):
+                options.append(record)
+        for title, records in (("Arguments", arguments), ("Options", options)):
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def _spelled(argument: TyperArgument) -> str:
+    return str(argument.metavar) + "..." * (argument.nargs != 1)
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"discrim {__version__}")
@@ -39,4 +66,6 @@ def _discrim(
 
 
 for _command in (fit, predict, report, show, boundary, plot, merge):
-    app.command()(flattened(guarded(_command)))
+    # Left to itself, Typer cuts a summary short to fit one line.
+    _summary = (_command.__doc__ or "").partition("\n")[0]
+    app.command(cls=_Command, short_help=_summary)(flattened(guarded(_command)))

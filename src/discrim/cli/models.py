@@ -44,7 +44,7 @@ def show(
 
 def merge(
     model_files: Annotated[
-        list[Path], Argument(metavar="MODEL...", help="Models with the same features.")
+        list[Path], Argument(metavar="MODEL", help="Models with the same features.")
     ],
     method: Method,
     output: Annotated[

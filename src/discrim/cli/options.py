@@ -22,9 +22,10 @@ from discrim.cli.messages import refusal
 Data = Annotated[
     list[Path],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         show_default=False,
-        help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet or .npy; - for standard input.",
+        help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet or .npy; - for standard input. "
+        "Or a scene: one raster, or a file for each band.",
     ),
 ]
 ModelFile = Annotated[

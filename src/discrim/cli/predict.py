@@ -106,7 +106,7 @@ def predict(
     for path in (output, *of_scenes.keywords().values()):
         check_output(path if isinstance(path, Path) else None, [model_file, *data, layout.labels])
     model = _adjusted(discrim.load(model_file), priors, costs)
-    limits = {"reject": reject, "max_distance": max_distance}
+    limits: dict[str, Any] = {"reject": reject, "max_distance": max_distance}
     found: Any
     if scenes.is_scene(data, output):
         refuse_unused("tables", layout.keywords() | of_tables.keywords())
