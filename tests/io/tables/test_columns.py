@@ -175,3 +175,20 @@ def test_penguins_as_published():
     model = discrim.fit(*table, "lda")
     assert model.features == table.features
     assert (model.predict(table.X) == table.y).mean() > 0.98
+
+
+SORTED = {"kind": np.repeat(["a", "b", "c"], N // 3)}
+GAPS = np.cumsum(np.random.default_rng(1).integers(2, 9, N))
+
+
+@pytest.mark.parametrize("cells", [GAPS, GAPS[::-1], np.roll(GAPS, N // 3), 1900 + COUNT])
+def test_a_sample_number_with_gaps_is_left_out_where_rows_are_sorted_by_class(read, cells):
+    table = read(SORTED | {"tube": cells})
+    assert table.features == ("x",)
+    assert "sorted by class" in table.left_out["tube"]
+    assert read(SORTED | {"tube": cells}, features="x,tube").features == ("x", "tube")
+
+
+def test_a_measurement_that_is_sorted_within_each_class_is_kept(read):
+    mass = np.concatenate([GAPS[:40], GAPS[:40] + 60, GAPS[:40] + 120])
+    assert read(SORTED | {"mass": mass}).features == ("x", "mass")

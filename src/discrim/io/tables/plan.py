@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from discrim.inputs.errors import DataError, listing
 from discrim.io.tables.sheet import Sheet
-from discrim.io.tables.survey import Evidence
+from discrim.io.tables.survey import COUNTS, ORDERED, Evidence
 
 Column = str | int
 ColumnList = Column | Iterable[Column]
@@ -103,7 +103,7 @@ def decide(roles: Roles, evidence: Mapping[str, Evidence], whole_labels: bool) -
         if (reason := _reason(name, evidence[name], name == roles.index))
     }
     features = tuple(name for name in roles.candidates if name not in reasons)
-    counters = [name for name, reason in reasons.items() if reason == "counts the rows"]
+    counters = [name for name, reason in reasons.items() if reason in (COUNTS, ORDERED)]
     if not features and len(counters) == 1:
         features = (counters[0],)
         del reasons[counters[0]]

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,19 @@ _IDENTIFIER = re.compile(
 _PERHAPS_IDENTIFIER = re.compile(r"(.* )?(no|nr|number|code|key|#)|index|idx|num")
 
 
+COUNTS = "counts the rows"
+ORDERED = "in order within rows that are sorted by class, as a sample number is"
+
+
+class Within(NamedTuple):
+    """The steps from a row to the next of the same class: counts, and their total length."""
+
+    pairs: int
+    rises: int
+    falls: int
+    length: float
+
+
 @dataclass(frozen=True, slots=True)
 class Run:
     """A column of whole numbers."""
@@ -37,6 +51,7 @@ class Run:
     downs: int
     rises: int
     repeats: bool
+    within: Within
     #: The least and greatest number of characters, and whether any cell has a leading zero.
     shortest: int = 0
     longest: int = 0
@@ -52,6 +67,7 @@ class Run:
             self.downs + other.downs,
             self.rises + other.rises,
             self.repeats or other.repeats,
+            Within._make(a + b for a, b in zip(self.within, other.within, strict=True)),
             min(self.shortest, other.shortest),
             max(self.longest, other.longest),
             self.padded or other.padded,
@@ -110,7 +126,20 @@ class Evidence:
             return "an unnamed index"
         if run.padded and run.shortest > 1:
             return "codes with leading zeros"
-        return "counts the rows" if self._counts(run) else None
+        return COUNTS if self._counts(run) else ORDERED if self._is_ordered(run) else None
+
+    def _is_ordered(self, run: Run) -> bool:
+        """Classes come in stretches, and the numbers move one way through each, in its own range.
+
+        A measurement that was sorted within each class covers the same ground again for each.
+        """
+        within = run.within
+        return (
+            self.numbers >= _FEWEST_COUNTED
+            and within.pairs >= 0.75 * max(run.pairs, 1)
+            and max(within.rises, within.falls) >= 0.9 * within.pairs
+            and within.length <= run.high - run.low
+        )
 
     def _counts(self, run: Run) -> bool:
         """Nearly always a step of one, or else 1 to n in any order. Years are a measurement."""
@@ -123,15 +152,19 @@ class Evidence:
 
 
 def examine(
-    sheet: Sheet, block: Block, columns: Sequence[str], numbers: Numbers
+    sheet: Sheet, block: Block, columns: Sequence[str], numbers: Numbers, classes: Array | None
 ) -> dict[str, Evidence]:
-    """The evidence of one block, whose `columns` were read as `numbers`."""
+    """The evidence of one block, whose `columns` were read as `numbers`.
+
+    `classes` has a code for each row's label, if there are labels.
+    """
     found = {}
     counts = len(block.rows) - np.isnan(numbers.values).sum(axis=0)
     fractions = np.fmax.reduce(np.abs(np.modf(numbers.values[:64])[0]), axis=0, initial=0)
     for j, name in enumerate(columns):
         maybe_whole = counts[j] and not fractions[j]
-        run = _run(numbers.values[:, j], block.frame.get_column(name)) if maybe_whole else None
+        cells = block.frame.get_column(name)
+        run = _run(numbers.values[:, j], cells, classes) if maybe_whole else None
         found[name] = Evidence(int(counts[j]), run=run)
         if (strays := numbers.strays.get(j)) is not None:
             message = stray_cell(sheet, block, name, strays.first)
@@ -139,8 +172,9 @@ def examine(
     return found
 
 
-def _run(values: Array, cells: pl.Series) -> Run | None:
-    values = values[~np.isnan(values)]
+def _run(values: Array, cells: pl.Series, classes: Array | None) -> Run | None:
+    present = ~np.isnan(values)
+    values = values[present]
     low, high = float(values.min()), float(values.max())
     if not (low > -1e30 and high < 1e30 and np.array_equal(values, np.rint(values))):
         return None
@@ -148,7 +182,10 @@ def _run(values: Array, cells: pl.Series) -> Run | None:
     ups, downs, rises = (int(np.count_nonzero(m)) for m in (steps == 1, steps == -1, steps > 0))
     crowded = high - low + 1 < len(values)
     repeats = crowded or (rises < len(steps) and not np.diff(np.sort(values)).all())
-    run = Run(low, high, float(values.sum()), len(steps), ups, downs, rises, bool(repeats))
+    inner = steps[:0] if classes is None else steps[np.diff(classes[present]) == 0]
+    up, down = (int(np.count_nonzero(m)) for m in (inner > 0, inner < 0))
+    within = Within(len(inner), up, down, float(np.abs(inner).sum()))
+    run = Run(low, high, float(values.sum()), len(steps), ups, downs, rises, bool(repeats), within)
     if cells.dtype != pl.String:
         return run
     digits = as_text(cells).str.strip_chars()

@@ -135,10 +135,10 @@ class Reader:
     def _examine(self, sheet: Sheet, block: Block) -> tuple[Findings, Array, Labels | None]:
         candidates = self.roles.candidates
         numbers = read_numbers(sheet, block, candidates)
-        findings = Findings(examine(sheet, block, candidates, numbers))
         if self.roles.label is None:
-            return findings, numbers.values, None
+            return Findings(examine(sheet, block, candidates, numbers, None)), numbers.values, None
         labels = read_labels(block.frame.get_column(self.roles.label))
+        findings = Findings(examine(sheet, block, candidates, numbers, labels.values))
         findings.labels = set(np.asarray(labels.dictionary)) - {""}
         return findings, numbers.values, labels
 
