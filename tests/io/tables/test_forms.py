@@ -249,3 +249,25 @@ def test_the_named_options_settle_it(tmp_path):
     path = saved(tmp_path, REFUSED["units row"][0] + "35.7,1542,Total\n")
     check(read_table(path, "kind", skip="2,9"))
     check(read_table(saved(tmp_path, "a:b:c\n" + text(separator=":")), 3, header=2, separator=":"))
+
+
+def test_a_workbooks_error_cells_read_as_in_its_export(tmp_path):
+    rows = [["x", "kind"], [1.5, "a"], ["#N/A", "a"], [2.5, "b"], [0.5, "b"]]
+    assert read_table(workbook(tmp_path / "a.xlsx", rows, 1), "kind").n_missing == 1
+    with pytest.raises(DataError, match=r"Row 7 .*'#DIV/0!' in column 'x'"):
+        read_table(workbook(tmp_path / "a.xlsx", [*rows, ["#DIV/0!", "a"]], 1), "kind")
+
+
+@pytest.mark.parametrize("sheet", [None, "Data"])
+def test_a_far_stray_cell_is_refused_but_a_far_format_is_harmless(tmp_path, sheet):
+    path = workbook(tmp_path / "a.xlsx", [["x", "kind"], [1.5, "a"], [2.5, "b"]])
+    book = openpyxl.load_workbook(path)
+    book["Data"]["XFD1048576"].number_format = "0.0"
+    scratch = book.create_sheet("Scratch")
+    scratch["A1"] = scratch["XFD1048576"] = "x"
+    book.save(path)
+    assert read_table(path, "kind", sheet=sheet).features == ("x",)
+    book["Data"]["XFD1048576"] = "oops"
+    book.save(path)
+    with pytest.raises(DataError, match=r"'Data' .* row 1,048,576 and column XFD"):
+        read_table(path, "kind", sheet=sheet)

@@ -3,6 +3,7 @@
 import csv
 import errno
 import gzip
+from datetime import datetime
 
 import numpy as np
 import openpyxl
@@ -136,3 +137,20 @@ def test_names_that_polars_would_take_for_patterns(predict, tmp_path, out):
     _, path = predict("*,^a$,x,y\n01,k,0,0\n02,k,4,1\n", out)
     table = discrim.read_table(path, "^a$", features="*,predicted")
     assert (table.X.rows(), table.y.tolist()) == ([(1, 1), (2, 2)], ["k", "k"])
+
+
+def test_a_workbooks_cells_keep_their_types(tmp_path):
+    day, instant = datetime(2024, 3, 1), datetime(2024, 3, 1, 8, 30)
+    cells = ["0001", "12", 12, 0, -1.25e-12, True, "TRUE", day, instant, None, "#REF!"]
+    book = openpyxl.Workbook()
+    for row in [["Title"], [], ["x", "y", "^n$"], *([0.5, 1.5, cell] for cell in cells)]:
+        book.active.append(row)
+    book.save(tmp_path / "in.xlsx")
+    for name in ("out.xlsx", "out.csv"):
+        predict_table(MODEL, tmp_path / "in.xlsx", tmp_path / name)
+    found = [cell.value for cell in openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"][1:]]
+    assert [(type(cell), cell) for cell in found] == [(type(cell), cell) for cell in cells]
+    assert [row[0] for row in rows_of(tmp_path / "out.csv")[1:]] == [
+        *["0001", "12", "12", "0", "-1.25e-12", "TRUE", "TRUE"],
+        *["2024-03-01", "2024-03-01 08:30:00", "", "#REF!"],
+    ]

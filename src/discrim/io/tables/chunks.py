@@ -80,8 +80,7 @@ class Chunks:
         decoder = None
         try:
             for data in self._bytes():
-                if self.encoding is None and (not data.isascii() or b"\0" in data):
-                    self.encoding = self._detect(data)
+                self.encoding = self.encoding or self._detect(data)
                 if self.encoding in (None, "utf-8", "utf-8-sig"):
                     yield data
                     continue
@@ -105,7 +104,7 @@ class Chunks:
             self._sheet.notes.append(
                 f"Read {self._sheet.name} as Windows-1252. If letters look wrong, give --encoding."
             )
-        return _codec(found)
+        return None if found == "ascii" else _codec(found)
 
     def _bytes(self) -> Iterator[bytes]:
         with ExitStack() as stack:

@@ -77,7 +77,8 @@ def locate(sheet: Sheet, sample: Rows, hints: Collection[str]) -> Grid:
     check_width(max(map(len, rows)), sheet.name)
     top, sheet.named = _top(sheet, rows, {folded(hint) for hint in hints})
     if (titles := sum(map(any, rows[:top]))) and sheet.layout.header is None:
-        sheet.notes.append(f"The table starts in row {top + 1}, below {titles} of titles.")
+        above = f"{titles} row{'s' * (titles > 1)} of titles"
+        sheet.notes.append(f"The table starts in row {top + 1}, below {above}.")
     if not sheet.named and sheet.layout.header is None:
         sheet.notes.append("Found no header, so the columns go by number. --header overrules that.")
     body = [row for row in rows[top + sheet.named :] if any(row)]

@@ -100,13 +100,13 @@ def predict_table(
         **layout: As for `read_table`.
     """
     model, paths, target = as_model(model), as_paths(path), None if out is None else Path(out)
-    output_format(target)
+    to_workbook = output_format(target) == ".xlsx"
     if target and target.exists() and any(p.exists() and target.samefile(p) for p in paths):
         raise DataError(f"Writing {target} would overwrite an input. Name another file.")
     options = {"reject": reject, "top": top, "max_distance": max_distance}
     # A trial refuses at once whatever the model rules out.
     model.classify(np.empty((0, model.n_features)), reject, top, max_distance=max_distance)
-    decider = _Decider(model, options, Request(label, features), Layout(**layout))
+    decider = _Decider(model, options, Request(label, features), Layout(**layout), to_workbook)
     with connected(scheduler, paths) as cluster:
         if cluster is None:
             files = (
@@ -173,6 +173,7 @@ class _Decider:
     options: dict[str, Any]
     request: Request
     layout: Layout
+    to_workbook: bool
 
     def file(self, path: Path) -> list[_Decided]:
         return list(self.blocks(path, lambda sheet: None))
@@ -188,7 +189,8 @@ class _Decider:
             for block in sheet.blocks(numeric):
                 others = block.without(features)
                 label = label or self._label(sheet, others.frame)
-                decided = self._decide(sheet, block, features, others.frame, label)
+                carried = sheet.for_workbook(others) if self.to_workbook else others.frame
+                decided = self._decide(sheet, block, features, carried, label)
                 yield decided
                 numeric.update(features)
                 tail = [*tail[-1:], others]

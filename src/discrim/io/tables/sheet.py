@@ -19,6 +19,10 @@ from discrim.io.atomic import PathLike
 MAX_COLUMNS = 100_000
 #: Typed files are read in blocks of about this many cells.
 BLOCK_CELLS = 1 << 21
+#: A workbook's cell on its way to another workbook. Its value is the first field that is not null.
+CELL = pl.Struct(
+    {"number": pl.Float64, "truth": pl.Boolean, "date": pl.Datetime("ms"), "text": pl.String}
+)
 
 
 @dataclass(frozen=True)
@@ -116,6 +120,10 @@ class Sheet(ABC):
     def dialect(self) -> Dialect:
         """How to spell a text table that is derived from this one."""
         return Dialect()
+
+    def for_workbook(self, block: Block) -> pl.DataFrame:
+        """Some of a block's columns, as they are to be written to a workbook."""
+        return block.frame
 
     def read_once(self) -> None:  # noqa: B027
         """Promise that `blocks` is called only once more, so that a pipe need not be kept."""

@@ -10,7 +10,8 @@ import polars as pl
 
 from discrim.inputs.errors import DataError, listing
 from discrim.io.tables.header import SAMPLE_ROWS, Grid, locate
-from discrim.io.tables.sheet import Block, Layout, Sheet
+from discrim.io.tables.sheet import CELL, Block, Layout, Sheet
+from discrim.io.tables.xlsx import prepared
 
 
 class WorkbookSheet(Sheet):
@@ -19,24 +20,26 @@ class WorkbookSheet(Sheet):
     small = True
     _cells: pl.DataFrame
     _grid: Grid
+    _sheet: fastexcel.ExcelSheet
 
     def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
         super().__init__(path, layout)
+        data, self._faults = prepared(path.read_bytes())
         try:
-            book = fastexcel.read_excel(path.read_bytes())
-            title = self._title(book, hints)
+            self._book = fastexcel.read_excel(data)
+            title = self._title(hints)
             self.notes.clear()
-            self._load(book, title, hints)
+            self._load(title, hints)
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
             raise DataError(f"Cannot read {path} as a workbook: {reason}") from error
-        self._cells = _with_all_digits(self._cells, _cells(book, title, "float"))
-        self._cells.columns = self._grid.fields
-        if layout.sheet is None and len(book.sheet_names) > 1:
+        pairs = zip(self._cells.iter_columns(), self._read_as("float").iter_columns(), strict=True)
+        self._cells = pl.DataFrame({text.name: _as_exported(text, n) for text, n in pairs})
+        if layout.sheet is None and len(self._book.sheet_names) > 1:
             self.notes.append(f"Read the sheet {title!r} of {path}. --sheet names another.")
 
-    def _title(self, book: fastexcel.ExcelReader, hints: Collection[str]) -> str:
-        titles = book.sheet_names
+    def _title(self, hints: Collection[str]) -> str:
+        titles = self._book.sheet_names
         if (wanted := self.layout.sheet) is not None:
             known = {str(number): title for number, title in enumerate(titles, 1)}
             known |= {title.casefold(): title for title in titles}
@@ -46,30 +49,64 @@ class WorkbookSheet(Sheet):
         merits = dict.fromkeys(titles, (False, 0, False))
         for title in titles if len(titles) > 1 else ():
             with suppress(DataError, fastexcel.FastExcelError):
-                visible = book.load_sheet(title, n_rows=1).visible == "visible"
-                self._load(book, title, hints)
+                self._load(title, hints)
+                visible = self._sheet.visible == "visible"
                 found = sum(map(bool, self.find(hints)))
                 merits[title] = (visible, found, min(self._cells.shape) > 1)
-        return max(merits, key=merits.__getitem__)
+        best = max(merits, key=merits.__getitem__)
+        # A sheet that cannot be loaded may be the one that is meant, so no other stands in for it.
+        rivals = titles[: titles.index(best)] if merits[best][1] else titles
+        return next((title for title in rivals if title in self._faults), best)
 
-    def _load(self, book: fastexcel.ExcelReader, title: str, hints: Collection[str]) -> None:
-        self._cells = _cells(book, title, "string")
+    def _load(self, title: str, hints: Collection[str]) -> None:
+        if title in self._faults:
+            raise DataError(f"The sheet {title!r} of {self.name} {self._faults[title]}")
+        self._sheet = self._book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        self._cells = self._sheet.to_polars()
         sample = self._cells.head((self.layout.header or 0) + SAMPLE_ROWS).fill_null("").rows()
         self._grid = locate(self, sample, hints)
+        self._cells.columns = self._grid.fields
+
+    def _read_as(self, dtype: fastexcel.DType) -> pl.DataFrame:
+        """The cells that convert to a type. Numbers convert to any, and "12" to a float."""
+        sheet = self._book.load_sheet(self._sheet.name, header_row=None, skip_rows=0, dtypes=dtype)
+        cells = sheet.to_polars()
+        cells.columns = self._grid.fields
+        return cells
 
     def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
         self.done = 1
         yield self._grid.cut(Block(self._cells, np.arange(1, self._cells.height + 1)), self)
 
+    def for_workbook(self, block: Block) -> pl.DataFrame:
+        """Each cell with the type that it has here, since one column may mix them."""
+        dtypes: tuple[fastexcel.DType, ...] = ("float", "boolean", "datetime")
+        readings = [self._read_as(dtype)[block.rows - 1] for dtype in dtypes]
+        columns = {
+            text.name: _typed(text.alias(""), *(r[text.name].alias("") for r in readings))
+            for text in block.frame.iter_columns()
+        }
+        return pl.DataFrame(columns)
 
-def _cells(book: fastexcel.ExcelReader, title: str, dtype: fastexcel.DType) -> pl.DataFrame:
-    return book.load_sheet(title, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+def _as_exported(text: pl.Series, number: pl.Series) -> pl.Series:
+    """Undo fastexcel's spelling: nine decimals at most, true for TRUE, a time with every date."""
+    text, number = text.alias(""), number.alias("")
+    rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+    truth = (text.is_in(["true", "false"]) & number.is_not_null()).fill_null(False)
+    text = number.cast(pl.String).zip_with(rounded, text.str.to_uppercase().zip_with(truth, text))
+    return text.str.replace(r"^1899-12-31 ([0-9:.]+)$|^([0-9-]{10}) 00:00:00$", "$1$2")
 
 
-def _with_all_digits(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """A number that is read as text is rounded to nine decimals. Spell those out in full."""
-    columns = []
-    for text, number in zip(texts.iter_columns(), numbers.iter_columns(), strict=True):
-        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        columns.append(number.cast(pl.String).zip_with(rounded, text).alias(text.name))
-    return pl.DataFrame(columns)
+def _typed(text: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series) -> pl.Series:
+    """Text converts to neither a truth value nor a date, whatever it spells."""
+    cells = pl.DataFrame({"number": number, "truth": truth, "date": date, "text": text})
+    is_truth, is_date = pl.col("truth").is_not_null(), pl.col("date").is_not_null()
+    is_number = is_truth & ~pl.col("text").is_in(["TRUE", "FALSE"])
+    typed = pl.struct(
+        pl.when(is_number).then("number"),
+        pl.when(is_truth).then("truth"),
+        pl.when(is_date & pl.col("text").str.contains("^[0-9]{4}-")).then("date"),
+        "text",
+    )
+    return cells.select(typed.cast(CELL)).to_series()

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime, time
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from discrim.inputs.errors import DataError
 from discrim.io.atomic import replacing
 from discrim.io.tables.cells import NUMBER, as_text, is_typed_number
 from discrim.io.tables.opening import PARQUET
-from discrim.io.tables.sheet import Dialect
+from discrim.io.tables.sheet import CELL, Dialect
 
 _TEXT = (".csv", ".tsv", ".txt")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -123,15 +124,16 @@ def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> list[str]:
         options = {"constant_memory": True, "tmpdir": folder, "nan_inf_to_errors": True}
         try:
             with xlsxwriter.Workbook(path, options) as book:
-                _fill(book.add_worksheet(), frames)
+                _fill(book, frames)
         except xlsxwriter.exceptions.XlsxFileError as error:
             raise DataError(f"Cannot write the workbook: {error}") from error
     return []
 
 
-def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
+def _fill(book: Any, frames: Iterator[pl.DataFrame]) -> None:
     """Write each cell by its type, so that no text is taken for a formula, link or number."""
-    first, row = next(frames), 0
+    sheet, first, row = book.add_worksheet(), next(frames), 0
+    day, instant = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
     sheet.freeze_panes(1, 0)
     for frame in chain([pl.DataFrame([first.columns], orient="row"), first], frames):
         if row + frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
@@ -140,12 +142,22 @@ def _fill(sheet: Any, frames: Iterator[pl.DataFrame]) -> None:
                 "Write .csv or .parquet instead."
             )
         for cells in _unnamed(map(_for_workbook, frame.iter_columns())).iter_rows():
-            for j, cell in enumerate(cells):
+            for j, cell in enumerate(map(_value, cells)):
                 if isinstance(cell, str):
                     _write_string(sheet, row, j, cell)
+                elif isinstance(cell, datetime):
+                    sheet.write_datetime(row, j, cell, day if cell.time() == time() else instant)
+                    # A date in too narrow a column shows as ####.
+                    sheet.set_column(j, j, 19)
                 elif cell is not None:
                     sheet.write(row, j, cell)
             row += 1
+
+
+def _value(cell: Any) -> Any:
+    if isinstance(cell, dict):
+        return next((value for value in cell.values() if value is not None), None)
+    return cell
 
 
 def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
@@ -163,4 +175,5 @@ def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
 def _for_workbook(column: pl.Series) -> pl.Series:
     """A spreadsheet keeps 15 digits, so longer integers go as text."""
     long = column.dtype.is_integer() and (column.alias("").cast(pl.Float64).abs() >= 1e15).any()
-    return column if is_typed_number(column.dtype) and not long else as_text(column)
+    typed = is_typed_number(column.dtype) or column.dtype == CELL
+    return column if typed and not long else as_text(column)
