@@ -125,6 +125,12 @@ def test_promised_classes_have_columns_before_they_come():
     assert_allclose(estimator.partial_fit(X[y == 1], y[y == 1]).priors_, [0.2, 0.3, 0.5])
 
 
+def test_a_class_without_weight_keeps_its_column():
+    X, y = blobs()
+    estimator = discrim.NaiveBayes(priors=[0.2, 0.5, 0.3]).fit(X, y, sample_weight=y != 1)
+    assert_array_equal(estimator.predict_proba(X).max(axis=0) > 0, [True, False, True])
+
+
 def test_perceptron_learns_across_batches():
     X, y = blobs(apart=6)
     estimator = (

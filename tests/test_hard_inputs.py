@@ -141,7 +141,7 @@ def test_two_far_pairs_of_classes(method):
     )
 
 
-@pytest.mark.parametrize("method", [*GAUSSIAN, "auto"])
+@pytest.mark.parametrize("method", BAYES)
 @pytest.mark.parametrize("fill", [-9999, 1e8, -3.4e38])
 def test_a_float32_class_of_fill_values(method, fill):
     X, y = blobs(apart=3)
@@ -267,6 +267,19 @@ def test_refusals(method):
             discrim.fit(rows, labels, method)
 
 
+def test_a_far_row_of_negligible_weight():
+    X, y = blobs()
+    model = discrim.fit(
+        np.vstack([[1e9] * 4, X]), [0, *y], "qda", sample_weight=[1e-40] + [1] * 300
+    )
+    assert_allclose(model.moments.matrices, discrim.Moments.of(X, y).matrices)
+
+
+@pytest.mark.parametrize("method", ["qda", "auto"])
+def test_wide_and_constant(method):
+    assert_allclose(posterior(np.zeros((4, 40)), [0, 0, 1, 1], method), 0.5)
+
+
 def test_priors():
     X, y = blobs()
     assert_allclose(discrim.fit(X, y, "lda", priors=[0.333] * 3).priors, 1 / 3)
@@ -373,6 +386,8 @@ def test_masked_means_missing():
     masked = np.ma.masked_array(X, np.arange(X.size).reshape(X.shape) == 21)
     with pytest.raises(DataError, match="missing.*row 5, column 1"):
         discrim.fit(masked, y, "lda")
+    with pytest.raises(DataError, match="sample_weight is nan at row 5"):
+        discrim.fit(X, y, "lda", sample_weight=masked[:, 1] * 0 + 1)
     assert discrim.fit(X, y, "lda").classify(masked).status[4:7].tolist() == ["ok", "partial", "ok"]
 
 

@@ -12,6 +12,7 @@ from discrim.engine.portable import first_rows, rows_by_class
 from discrim.engine.sums import Scatter, Tally, matrix_count
 from discrim.inputs.arrays import Array, Frozen
 from discrim.inputs.errors import DataError, listing
+from discrim.inputs.frames import numbered_names
 from discrim.inputs.labels import join_labels, sort_classes
 from discrim.inputs.limits import MAX_MAGNITUDE, check_classes, check_memory
 from discrim.inputs.matrix import spans
@@ -146,10 +147,15 @@ def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) ->
     X, weights = batch.X, batch.weights
     classes, codes, first = encoded or encode(batch.y, X)
     n, d = X.shape
-    if weights is not None and not weights.all():
-        n = int(np.count_nonzero(weights))
-        first = first_rows(np.where(weights > 0, codes, len(classes)), len(classes) + 1)[:-1]
-        if not (present := first < len(codes)).all():
+    if weights is not None:
+        # A row of little or no weight may lie anywhere, so it must not be a pivot.
+        heaviest = np.zeros(len(classes))
+        np.maximum.at(heaviest, codes, weights)
+        n, present = int(np.count_nonzero(weights)), heaviest > 0
+        if (weights[first] < 0.01 * heaviest).any():
+            candidates = np.flatnonzero(weights == heaviest[codes])
+            first = candidates[first_rows(codes[candidates], len(classes))]
+        if not present.all():
             numbers = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
             classes, codes, first = classes[present], numbers[codes], first[present]
     check_classes(classes)
@@ -212,7 +218,7 @@ def _add_products(matrices: Array, rows: Array, owners: Array, sign: int = 1) ->
     if len(matrices) == 1:
         accumulate(matrices[0], rows.T @ rows, out=matrices[0])
     elif np.array_equal(owners, np.arange(len(matrices))):
-        for part in spans(len(rows), max(1, (1 << 16) // matrices[0].size)):
+        for part in spans(len(rows), max(1, (1 << 16) // max(1, matrices[0].size))):
             accumulate(matrices[part], rows[part, :, None] * rows[part, None], out=matrices[part])
     else:
         for owner in np.unique(owners):
@@ -249,6 +255,9 @@ def _rotated(factor: Array, owners: Array, scatter: Scatter) -> tuple[Array, Arr
 def _aligned(moments: Moments, model: Moments) -> Moments:
     """`moments`, with its columns in the order of `model`'s."""
     ours, theirs = model.features, moments.features
+    numbered = numbered_names(model.means.shape[1])
+    if set(ours or theirs or ()) == set(numbered):
+        ours, theirs = ours or numbered, theirs or numbered
     if ours and theirs and ours != theirs:
         if odd := sorted(set(ours) ^ set(theirs)):
             raise DataError(f"The features differ: only one side has {listing('column', odd)}.")

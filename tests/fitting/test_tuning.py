@@ -93,6 +93,36 @@ def test_large_data_gives_one_choice_however_it_is_cut():
     assert_allclose(streamed.predict_proba(X), fixed.predict_proba(X), atol=1e-9)
 
 
+def ratings(n, seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(0, 2, n)
+    return np.clip(np.round(0.8 * rng.normal(size=(n, 2)) + 2 + 1.5 * y[:, None]), 1, 5), y
+
+
+def zero_inflated(n, seed):
+    X, y = blobs(n // 2, 2, 2)
+    return X * (np.random.default_rng(seed).random((n, 1)) > 0.3), y
+
+
+@pytest.mark.parametrize("draw", [ratings, zero_inflated])
+@pytest.mark.parametrize("n", [2000, 60_000])
+def test_ties_are_separate_observations(draw, n):
+    X, y = draw(n, 0)
+    for seed in range(3):
+        model = discrim.fit(X, y, seed=seed, calibrate=True)
+        assert model.ranking[0].error == pytest.approx(np.mean(model.predict(X) != y), abs=0.015)
+        assert np.mean(model.classify(X, reject=0.01).status == "rejected") < 0.015
+
+
+def test_ratings_give_one_choice_however_they_are_cut():
+    X, y = ratings(30_000, 0)
+    whole, streamed = (
+        discrim.fit(X, y),
+        discrim.fit(zip(np.split(X, 100), np.split(y, 100), strict=True)),
+    )
+    assert streamed.ranking == whole.ranking
+
+
 def test_costly_candidates_are_passed_over():
     assert affordable_scatter(10**7, 30, 10) == "per-class"
     assert affordable_scatter(100, 50_000, 4) == "per-class"

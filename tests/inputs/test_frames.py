@@ -66,6 +66,39 @@ def test_refusals_name_the_column(frame):
     assert model.classify(holed).status.tolist() == ["ok", "partial"]
 
 
+def test_numbered_columns_are_matched_by_number():
+    frame = pd.DataFrame(X)
+    turned, expected = frame[[3, 2, 1, 0]], oracle_posterior(X, y, "lda")
+    halves = [(frame[:150], y[:150]), (turned[150:], y[150:])]
+    for model in (
+        discrim.fit(frame, y, "lda"),
+        discrim.fit(turned, y, "lda"),
+        discrim.fit(halves, method="lda"),
+        discrim.fit(halves[::-1], method="lda"),
+        discrim.fit(sum(discrim.Moments.of(*half) for half in halves), method="lda"),
+    ):
+        for rows in (frame, turned):
+            assert_allclose(model.predict_proba(rows), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [object, pd.SparseDtype(float, 0)])
+def test_numbers_in_unusual_columns(dtype):
+    assert_allclose(
+        discrim.fit(pd.DataFrame(X).astype(dtype), y, "lda").predict_proba(X),
+        oracle_posterior(X, y, "lda"),
+    )
+
+
+def test_labelled_parameters_are_matched_by_label():
+    costs = pd.DataFrame(np.arange(9.0).reshape(3, 3), list("xyz"), list("xyz"))
+    assert_array_equal(discrim.fit(X, TEXTS, "lda").with_costs(costs.iloc[::-1, ::-1]).costs, costs)
+    covariance = pd.DataFrame(np.diag([1.0, 4]), list("ba"), list("ba"))
+    model = discrim.from_gaussians(pd.DataFrame({"a": [0, 1], "b": [0, 1]}), covariance)
+    assert_allclose(model.gaussians.covariance(), np.diag([4, 1]))
+    estimator = discrim.LinearDiscriminant(priors=pd.Series({"z": 0.8, "x": 0.15, "y": 0.05}))
+    assert_allclose(estimator.partial_fit(X, TEXTS, classes=list("xyz")).priors_, [0.15, 0.05, 0.8])
+
+
 def test_repeated_names_are_refused():
     with pytest.raises(DataError, match="column 'a' more than once"):
         discrim.fit(pd.DataFrame(X, columns=list("abca")), y, "lda")

@@ -46,11 +46,13 @@ def test_sparse_is_never_made_dense(method, options):
     )
     quiet_fit(rows[:9], labels[:9], method, **options)
     tracemalloc.start()
-    predicted = quiet_fit(rows, labels, method, **options).classify(rows).label
+    model = quiet_fit(rows, labels, method, **options)
+    rows.data[0] = np.nan
+    predicted = model.classify(rows).label
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 50e6
-    assert_array_equal(predicted, labels)
+    assert_array_equal(predicted[1:], labels[1:])
 
 
 def test_a_bad_stored_value_is_named():

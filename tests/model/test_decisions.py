@@ -68,6 +68,46 @@ def test_auto_keeps_its_level_whatever_it_chooses():
     assert 0.005 < np.mean(rates) < 0.025
 
 
+@pytest.mark.parametrize("n_rare", [8, 30, 99])
+def test_a_rare_wide_class_keeps_the_level(n_rare):
+    truth = discrim.from_gaussians(30 * np.eye(3, 6), [1, 1, 9])
+    members, rates = truth.sample([0, 0, 2000], 99)[0], []
+    for seed in range(10):
+        model = discrim.fit(*truth.sample([300, 300, n_rare], seed), "diagonal", calibrate=True)
+        rates.append(np.mean(model.classify(members, reject=0.02).status == "rejected"))
+        assert model.classify([[90.0] * 6], reject=0.02).status == ["rejected"]
+    assert np.mean(rates) < 0.025
+    with pytest.raises(DataError, match="none of classes 0, 1"):
+        model.calibrated(members, [2] * 2000)
+
+
+def test_calibration_follows_the_weights():
+    X, y = TRUTH.sample([400] * 3, 0)
+    weights = np.where(TRUTH.distances(X).min(axis=1) > 2.8, 20, 1)
+    model = discrim.fit(X, y, "naive-bayes", sample_weight=weights, calibrate=True)
+    assert 0.02 < np.average(own_typicality(model, X, y) < 0.1, weights=weights) < 0.11
+
+
+def test_a_class_that_is_ruled_out_vouches_for_no_row():
+    assert TRUTH.with_priors([0, 1, 1]).classify(TRUTH.means, reject=0.01).status.tolist() == [
+        "rejected",
+        "ok",
+        "ok",
+    ]
+
+
+@pytest.mark.parametrize("method", ["lda", "qda"])
+@pytest.mark.parametrize("present", [[1, 2, 3, 4], [2, 3, 4], [0, 1, 3], [0, 1, 3, 4]])
+def test_a_redundant_column_stands_in_for_a_missing_one(method, present):
+    X, y = blobs()
+    X = np.c_[X, X[:, 0] + X[:, 1]]
+    decisions = quiet_fit(X, y, method).classify(np.where(np.isin(range(5), present), X, np.nan))
+    assert_allclose(
+        decisions.probability,
+        quiet_fit(X[:, present], y, method).predict_proba(X[:, present]).max(axis=1),
+    )
+
+
 def test_a_level_that_few_rows_cannot_reach_is_said():
     X, y = blobs(10)
     with pytest.warns(DataWarning, match="30 held-out rows"):

@@ -150,7 +150,7 @@ def test_a_model_is_immutable_and_pickles_without_its_caches(engine):
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.priors = None
     with pytest.raises(ValueError, match="read-only"):
-        model.means[0] = 0
+        pickle.loads(pickle.dumps(model)).means[0] = 0
 
 
 def test_no_rows_give_empty_answers():

@@ -88,8 +88,12 @@ class Triangular(Frozen):
 
     def marginal(self, columns: Array) -> "Triangular":
         """The factors of the covariances of some columns."""
+        return self.combined(np.eye(self.matrices.shape[1])[:, columns])
+
+    def combined(self, terms: Array) -> "Triangular":
+        """The factors of the covariances of z·terms."""
         # QR of the root, rather than Cholesky of its square, keeps nearly flat directions.
-        upper = np.asarray(np.linalg.qr(invert_upper(self.matrices.copy())[:, :, columns], "r"))
+        upper = np.asarray(np.linalg.qr(invert_upper(self.matrices.copy()) @ terms, "r"))
         return Triangular(invert_upper(upper * np.sign(upper.diagonal(0, 1, 2))[:, :, None]))
 
     def sensitivity(self) -> Array:

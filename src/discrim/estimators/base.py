@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from discrim.engine.encoding import encode
 from discrim.engine.forms import Linear
 from discrim.estimators.checks import checked_labels, checked_rows
 from discrim.fitting.build import build
@@ -17,9 +18,10 @@ from discrim.fitting.fit import fit_source
 from discrim.inputs.arrays import AnyArray, Array
 from discrim.inputs.errors import DataError, listing, warn
 from discrim.inputs.labels import as_labels, join_labels, sort_classes
-from discrim.inputs.sources import Source, as_source
+from discrim.inputs.sources import Batch, Source, as_source
 from discrim.methods.table import as_settings, scatter_for
 from discrim.model.model import Model
+from discrim.model.priors import as_priors, kind_of_priors
 from discrim.model.settings import Settings
 from discrim.moments import Moments, moments_of
 
@@ -73,6 +75,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The fitted `discrim.Model`."""
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first.")
+        if len(self._fitted.moments.classes) < 2:
+            raise NotFittedError("partial_fit has seen rows of only one class so far.")
         return self._fitted.model
 
     @property
@@ -96,28 +100,39 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _fit(self, source: Source) -> Self:
-        settings = self._settings()
-        model = fit_source(settings, source, getattr(self, "priors", None))
+        settings, priors, promised = self._settings(), getattr(self, "priors", None), None
+        if isinstance(source, Batch) and source.weights is not None and not source.weights.all():
+            # scikit-learn keeps a column for a class whose weights are all zero.
+            promised, codes, _ = encode(source.y, source.X)
+            priors = self._priors_among(promised, promised[np.bincount(codes, source.weights) > 0])
+        model = fit_source(settings, source, priors)
         warn(model.notes)
         assert model.moments is not None
-        return self._keep(Fitted(model.moments, settings), model)
+        return self._keep(Fitted(model.moments, settings, priors, promised), model)
 
     def _with_batch(self, source: Source, classes: Any) -> Fitted:
         """What is known once the source's rows are added."""
         settings, before = self._settings(), vars(self).get("_fitted")
         moments = moments_of(source, scatter_for(settings))
-        promised = None if classes is None else sort_classes(as_labels(classes).decoded())[0]
+        promised = None if classes is None else sort_classes(as_labels(classes).decoded().copy())[0]
         if before is not None:
             moments = before.moments + moments
             promised = before.promised if promised is None else promised
+        if promised is not None and len(
+            sort_classes(join_labels([promised, moments.classes]))[0]
+        ) > len(promised):
+            odd = [label for label in moments.classes if label not in promised]
+            raise DataError(f"y has {listing('class', odd)}, which `classes` lacks.")
+        return Fitted(moments, settings, self._priors_among(promised, moments.classes), promised)
+
+    def _priors_among(self, promised: Array | None, present: Array) -> Any:
+        """The priors, of which those of classes without rows are left out."""
         priors = getattr(self, "priors", None)
-        if promised is not None:
-            if len(sort_classes(join_labels([promised, moments.classes]))[0]) > len(promised):
-                odd = [label for label in moments.classes if label not in promised]
-                raise DataError(f"y has {listing('class', odd)}, which `classes` lacks.")
-            if np.asarray(priors).shape == promised.shape:
-                priors = np.asarray(priors)[np.searchsorted(promised, moments.classes)]
-        return Fitted(moments, settings, priors, promised)
+        if promised is None or kind_of_priors(priors) != "given":
+            return priors
+        return as_priors(priors, promised, np.ones(len(promised)))[
+            np.searchsorted(promised, present)
+        ]
 
     def _answer(self, method: Callable[[Model, Any], AnyArray], X: Any, unseen: float) -> AnyArray:
         """A column for each of `classes_`, with the value `unseen` for classes yet to come."""

@@ -11,6 +11,7 @@ from discrim.estimators.base import FromMoments, LinearRule, only_if
 from discrim.estimators.checks import checked_rows, seed_of
 from discrim.inputs.arrays import AnyArray, Array, is_dask
 from discrim.inputs.errors import DataError
+from discrim.inputs.sources import Source
 from discrim.model.estimation import Shrinkage
 from discrim.model.model import Model
 
@@ -103,14 +104,20 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
         names = ("shrinkage", "rank", "threshold", "unbiased")
         return methods[self.covariance], {name: getattr(self, name) for name in names}
 
+    def _fit(self, source: Source) -> Self:
+        super()._fit(source)._check_components()
+        return self
+
     @property
     def _n_features_out(self) -> int:
-        most, asked = len(self.model_.canonical.variances), self.n_components
-        if asked is not None and asked not in range(
-            1, min(len(self.classes_), self.n_features_in_ + 1)
-        ):
-            raise DataError(f"n_components must be from 1 to {most}, not {asked!r}.")
-        return min(most, asked or most)
+        self._check_components()
+        most = len(self.model_.canonical.variances)
+        return min(most, self.n_components or most)
+
+    def _check_components(self) -> None:
+        most = min(len(self.classes_) - 1, self.n_features_in_)
+        if self.n_components is not None and self.n_components not in range(1, most + 1):
+            raise DataError(f"n_components must be from 1 to {most}, not {self.n_components!r}.")
 
     @property
     def scalings_(self) -> Array:

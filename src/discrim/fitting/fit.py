@@ -1,16 +1,13 @@
 """`fit`: from any source of rows, or from moments, to a Model."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from discrim.engine.sums import Scatter
 from discrim.fitting.build import build
-from discrim.fitting.folds import Folded, split
+from discrim.fitting.calibration import calibrated_out_of_fold
+from discrim.fitting.folds import split
 from discrim.fitting.tuning import affordable_scatter, tune
-from discrim.inputs.arrays import to_host
 from discrim.inputs.errors import DataError, warn
 from discrim.inputs.limits import check_classes
 from discrim.inputs.sources import Batch, Source, TrainingSet, as_source
@@ -18,7 +15,6 @@ from discrim.methods.table import METHODS, as_settings, needs_tuning, scatter_fo
 from discrim.methods.task import needs_rows
 from discrim.model.model import Model
 from discrim.model.settings import Settings
-from discrim.model.typicality import Calibration
 from discrim.moments import Moments, moments_of
 
 
@@ -102,28 +98,9 @@ def fit_source(
         else build(settings, folded.moments, priors, rows)
     )
     if calibrate or (model.gaussians and model.gaussians.dof is None):
-        return _calibrated(model, folded)
+        return calibrated_out_of_fold(model, folded)
     return model
 
 
 def _fixed(scatter: Scatter, *_: int) -> Scatter:
     return scatter
-
-
-def _calibrated(model: Model, folded: Folded) -> Model:
-    """The model, with the distances of held-out rows under fits of its settings to the others."""
-    model.require_distances()
-    squares, owners = [], []
-    settings = replace(model.settings, priors="equal", rank=None)
-    for fold in folded:
-        distances = to_host(build(settings, fold.training).squared_distances(fold.X))
-        squares.append(distances[np.arange(len(fold.truth)), fold.truth])
-        owners.append(fold.positions[fold.truth])
-    if not squares:
-        return model
-    # Sorting leaves no trace of which row each distance came from.
-    order = np.argsort(np.concatenate(squares))
-    return replace(
-        model,
-        calibration=Calibration(np.concatenate(squares)[order], np.concatenate(owners)[order]),
-    )

@@ -10,9 +10,9 @@ import numpy as np
 
 from discrim.engine.encoding import Encoded, encode
 from discrim.engine.sums import Scatter
-from discrim.fitting.keys import dealt_folds, hashed_folds, row_keys
+from discrim.fitting.keys import EVERY_FOLD, dealt_folds, hashed_folds, row_keys, untied
 from discrim.inputs.arrays import Array, is_sparse, to_host
-from discrim.inputs.labels import Labels, join_labels, sort_classes
+from discrim.inputs.labels import Labels, join_labels
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, has_rows, no_rows
 from discrim.moments import Moments, check_same_width, summarize
@@ -57,19 +57,22 @@ class Folded:
         owners = np.searchsorted(self.moments.classes, encoded.classes)[encoded.codes]
         shares = weights / np.maximum(np.bincount(owners, weights), 1e-300)[owners]
         for fold in range(N_FOLDS):
-            training = self._training(fold, weights, encoded)
+            inside = np.where(self.folds == EVERY_FOLD, 1 / N_FOLDS, self.folds == fold)
+            training = self._training(fold, weights * (1 - inside), encoded)
             if training is None or len(training.classes) < 2:
                 continue
             positions = np.searchsorted(self.moments.classes, training.classes)
-            rows = np.flatnonzero((self.folds == fold) & (weights > 0) & np.isin(owners, positions))
+            rows = np.flatnonzero(inside * weights * np.isin(owners, positions))
             if len(rows):
                 truth = np.searchsorted(positions, owners[rows])
-                yield Fold(training, self.held.X.take(rows), truth, shares[rows], positions)
+                yield Fold(
+                    training, self.held.X.take(rows), truth, (shares * inside)[rows], positions
+                )
 
     def _training(self, fold: int, weights: Array, encoded: Encoded) -> Moments | None:
         if self.parts is not None:
             return _total(self.parts[:fold] + self.parts[fold + 1 :])
-        others = replace(self.held, weights=weights * (self.folds != fold))
+        others = replace(self.held, weights=weights)
         return summarize(others, self.moments.scatter, encoded) if has_rows(others) else None
 
 
@@ -91,23 +94,21 @@ def split(source: Source, scatter: ScatterChoice, seed: int) -> Folded:
                 kept = scatter(len(source), source.X.shape[1], len(encoded.classes))
                 return Folded(summarize(source, kept, encoded), source, folds, None)
             if source.groups is not None:
-                return _finish(_partial(source, scatter, seed, folds))
+                return _finish(_partial(source, scatter, seed, folds), seed)
     whole = source.reduce(partial(_partial, scatter=scatter, seed=seed), partial(_joined, scatter))
-    return split(whole.held, scatter, seed) if whole.complete else _finish(whole)
+    return _finish(whole, seed)
 
 
 class _Partial(NamedTuple):
-    """Each fold's moments so far, and the rows with the least keys in each class."""
+    """Each fold's moments so far, and the distinct rows with the least keys in each class."""
 
     parts: list[Moments | None]
     held: Batch
     folds: Array
     keys: Array
     n_rows: int
-
-    @property
-    def complete(self) -> bool:
-        return self.n_rows == len(self.held) <= held_limit(self.held.X.values, 1)
+    #: Whether every distinct row is still held.
+    complete: bool
 
 
 def _total(parts: list[Moments | None]) -> Moments | None:
@@ -115,24 +116,28 @@ def _total(parts: list[Moments | None]) -> Moments | None:
     return reduce(add, present) if present else None
 
 
-def _finish(whole: _Partial) -> Folded:
-    moments = _total(whole.parts)
+def _finish(whole: _Partial, seed: int) -> Folded:
+    moments, held = _total(whole.parts), whole.held
     assert moments is not None
-    return Folded(moments, whole.held, whole.folds, whole.parts)
+    if whole.complete:
+        return Folded(moments, held, dealt_folds(held, encode(held.y, held.X), N_FOLDS, seed), None)
+    return Folded(moments, held, whole.folds, whole.parts)
 
 
 def _partial(
     batch: Batch, scatter: ScatterChoice, seed: int, folds: Array | None = None
 ) -> _Partial:
     encoded, (n, d) = encode(batch.y, batch.X), batch.X.shape
-    keys = row_keys(batch.X, encoded, seed)
+    limit = held_limit(batch.X.values, len(encoded.classes))
+    keys, repeated = untied(row_keys(batch, encoded, seed), limit)
     folds = hashed_folds(batch, keys, N_FOLDS, seed) if folds is None else folds
     weights = np.ones(n) if batch.weights is None else batch.weights
     kept = scatter(n, d, len(encoded.classes))
     members = (replace(batch, weights=weights * (folds == fold)) for fold in range(N_FOLDS))
     parts = [summarize(rows, kept, encoded) if has_rows(rows) else None for rows in members]
-    counted = np.flatnonzero(weights)
-    rows = counted[_least_keys(batch, keys[counted], encoded.codes[counted], len(counted))]
+    rows, weights = _distinct(keys, weights) if repeated else (np.flatnonzero(weights), weights)
+    if not (complete := len(rows) <= limit):
+        rows = rows[_least_keys(batch, keys[rows], encoded.codes[rows])]
     values = batch.X.block(rows)
     held = Batch(
         replace(batch.X, values=values if is_sparse(values) else to_host(values), start=0),
@@ -140,17 +145,21 @@ def _partial(
         weights[rows],
         batch.groups and Labels(batch.groups[rows].decoded()),
     )
-    return _Partial(parts, held, folds[rows], keys[rows], len(counted))
+    return _Partial(parts, held, folds[rows], keys[rows], n, complete)
 
 
-def _least_keys(batch: Batch, keys: Array, codes: Array, n_rows: int) -> Array:
-    """All rows while they are few, and after that an equal quota of each class."""
+def _distinct(keys: Array, weights: Array) -> tuple[Array, Array]:
+    """One row for each key that has any weight, and each row's total weight for its key."""
+    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(numbers, weights)
+    return first[totals > 0], totals[numbers]
+
+
+def _least_keys(batch: Batch, keys: Array, codes: Array) -> Array:
+    """An equal quota of each class."""
     counts = np.bincount(codes)
     n_classes = int(np.count_nonzero(counts))
-    limit = held_limit(batch.X.values, n_classes)
-    if n_rows <= limit:
-        return np.arange(len(keys))
-    quota = max(1, limit // n_classes)
+    quota = max(1, held_limit(batch.X.values, n_classes) // n_classes)
     # Keys are uniform, so sorting only those below a generous guess nearly always suffices.
     near = keys / 2.0**64 <= ((2 * quota + 30) / np.maximum(counts, 1))[codes]
     short = np.bincount(codes[near], minlength=len(counts)) < np.minimum(counts, quota)
@@ -162,15 +171,20 @@ def _least_keys(batch: Batch, keys: Array, codes: Array, n_rows: int) -> Array:
 
 def _joined(scatter: ScatterChoice, a: _Partial, b: _Partial) -> _Partial:
     held, n_rows = _stacked(a.held, b.held), a.n_rows + b.n_rows
-    classes, codes = sort_classes(held.y.values)
+    classes, codes, _ = encode(held.y, held.X)
     kept = scatter(n_rows, held.X.shape[1], len(classes))
     parts = [
         _total([part and part.thinned(kept) for part in pair])
         for pair in zip(a.parts, b.parts, strict=True)
     ]
     keys, folds = np.concatenate([a.keys, b.keys]), np.concatenate([a.folds, b.folds])
-    rows = _least_keys(held, keys, codes, n_rows)
-    return _Partial(parts, held[rows], folds[rows], keys[rows], n_rows)
+    rows, weights = _distinct(keys, np.asarray(held.weights))
+    complete = a.complete and b.complete and len(rows) <= held_limit(held.X.values, len(classes))
+    if not complete:
+        rows = rows[_least_keys(held, keys[rows], codes[rows])]
+    return _Partial(
+        parts, replace(held, weights=weights)[rows], folds[rows], keys[rows], n_rows, complete
+    )
 
 
 def _stacked(a: Batch, b: Batch) -> Batch:

@@ -18,7 +18,8 @@ from discrim.moments import Moments
 def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> Model:
     """The model that one fit to all the models' rows gives.
 
-    The models must have equal settings, unless a `method` and its options are given.
+    The models must have equal settings, unless a `method` and its options are given. Those
+    then replace the models' own, their priors and costs too.
     """
     parts = [as_model(model) for model in models]
     if not parts:
@@ -79,7 +80,7 @@ def _refit(model: Model, moments: Moments) -> Model:
     result = replace(
         build(model.settings, moments, model.priors if given else None), costs=model.costs
     )
-    if model.calibration is not None and result.tails is None:
+    if model.calibration is not None:
         note = "The calibration of typicality was dropped, as it belonged to the earlier fit."
         result = replace(result, notes=(*result.notes, note))
     warn(result.notes)

@@ -20,8 +20,8 @@ SHRINKAGES = (0.0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
 #: Floating-point operations that `auto` may spend on one pooling: with all of them, with every
 #: other one, and on the shared path alone.
 _ALL_POOLINGS, _SOME_POOLINGS, _SHARED_PATH = 1.5e10, 6e10, 5e11
-#: Beyond this many features with as many rows, even one covariance matrix is passed over.
-_MOST_CORRELATED = 10_000
+#: Beyond this many features with as many rows, the folds' matrices would take gigabytes.
+_MOST_CORRELATED = 5000
 
 
 class _Point(NamedTuple):

@@ -75,6 +75,13 @@ def to_host(values: AnyArray) -> Array:
     return np.from_dlpack(values, device="cpu")
 
 
+def as_floats(given: Any) -> Array:
+    """Numbers as a float64 array on the host, with NaN for those that are masked."""
+    if isinstance(given, np.ndarray) and hasattr(given, "mask"):
+        return np.asarray(np.ma.filled(given.astype(np.float64), np.nan))
+    return np.asarray(to_host(given) if on_device(given) else given, np.float64)
+
+
 class Frozen:
     """Makes a dataclass's arrays read-only."""
 
@@ -82,3 +89,7 @@ class Frozen:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()

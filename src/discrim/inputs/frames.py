@@ -49,18 +49,27 @@ def read_frame(
 ) -> tuple[Array | FrameRows, tuple[str, ...] | None, Array]:
     """A frame's values, its column names, and which columns are float32.
 
-    With `wanted`, those columns are taken by name and any others are passed over.
+    With `wanted`, those columns are taken by name and any others are passed over. An empty
+    `wanted` stands for columns without names, so columns named 0, 1, ... are put in that order.
     """
     columns = column_names(data)
-    names = None if columns == list(range(len(columns))) else tuple(map(str, columns))
-    if names is not None and len(set(names)) < len(names):
+    names = tuple(map(str, columns))
+    if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"X has {listing('column', repeated)} more than once. Rename them.")
+    numbered, unnamed = numbered_names(len(names)), columns == list(range(len(columns)))
+    if wanted is not None and not wanted and set(names) == set(numbered):
+        wanted, unnamed = numbered, True
     positions = None
-    if names is not None and wanted is not None and names != tuple(wanted):
+    if wanted and names != tuple(wanted) and (not unnamed or set(wanted) <= set(names)):
         positions, names = positions_of(wanted, names), tuple(wanted)
     values, single = (_from_pandas if hasattr(data, "iloc") else _from_arrow)(data, positions)
-    return values, names, single
+    return values, None if unnamed and names == numbered else names, single
+
+
+def numbered_names(count: int) -> tuple[str, ...]:
+    """The names that pandas gives to columns that have none."""
+    return tuple(map(str, range(count)))
 
 
 def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -87,10 +96,15 @@ def _refuse_text(names: Sequence[Any], numeric: Sequence[bool]) -> None:
 def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Array | FrameRows, Array]:
     frame = frame if positions is None else frame.iloc[:, positions]
     dtypes = frame.dtypes.tolist()
+    if np.dtype(object) in set(dtypes):
+        frame = frame.infer_objects()
+        dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
     if any(dtype.kind not in "biuf" for dtype in kinds):
         _refuse_text(column_names(frame), [dtype.kind in "biuf" for dtype in dtypes])
-    is_single = {dtype: dtype.kind == "f" and dtype.itemsize == 4 for dtype in kinds}
+    is_single = {
+        dtype: "float32" in str(dtype).lower() or str(dtype) == "float[pyarrow]" for dtype in kinds
+    }
     single = np.array([is_single[dtype] for dtype in dtypes], dtype=bool)
     if not kinds or not all(isinstance(dtype, np.dtype) for dtype in kinds):
         rows = FrameRows(frame, np.dtype(np.float64))

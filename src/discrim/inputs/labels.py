@@ -38,6 +38,8 @@ def as_labels(y: Any, name: str = "y") -> Labels:
     if isinstance(y, list | tuple) and values.dtype.kind == "U" and values.ndim == 1:
         # NumPy would turn a NaN or a number among texts into text.
         values = values if set(map(type, y)) <= {str, np.str_} else np.array(y, dtype=object)
+    elif isinstance(y, list | tuple) and values.dtype.kind == "f" and set(map(type, y)) == {int}:
+        values = np.array(y, dtype=object)  # Beyond 64 bits, floats would merge classes.
     elif isinstance(y, np.ndarray) and type(y) is not np.ndarray and np.ma.is_masked(y):
         values = np.where(np.ma.getmaskarray(y), np.array(None), values.astype(object))
     if values.dtype.kind == "T":

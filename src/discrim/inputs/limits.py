@@ -40,7 +40,7 @@ def check_classes(classes: Array, n_rows: int | None = None) -> None:
         among = "" if n_rows is None else f" among {n_rows:,} rows"
         raise DataError(
             f"The labels take {n_classes:,} different values{among}, so they look like a "
-            f"continuous measurement or an identifier, not classes (the limit is "
-            f"{MAX_CLASSES:,}). Choose another label column, or bin this one. For one row "
-            "a class, use from_templates."
+            "continuous measurement or an identifier, not classes. Choose another label column, "
+            f"or number its bins. The limit is {MAX_CLASSES:,} classes, of about two rows each, "
+            "or ten for fractional labels. For one row a class, use from_templates."
         )

@@ -140,7 +140,7 @@ def _as_array(X: Any) -> Array:
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise DataError(f"X must be rows of numbers, all of one length: {error}") from error
+        raise DataError("Expected rows of numbers, all of one length.") from error
     if values.dtype.kind not in "biuf":
         raise DataError(f"X must hold real numbers, but its type is {values.dtype}.")
     if type(X) is not np.ndarray and np.ma.is_masked(X):

@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from discrim.inputs.arrays import Array, is_dask, on_device, to_host
+from discrim.inputs.arrays import Array, as_floats, is_dask
 from discrim.inputs.errors import DataError
 from discrim.inputs.labels import Labels, as_labels
 from discrim.inputs.matrix import Matrix, as_matrix, spans
@@ -80,7 +80,7 @@ class Stream:
                 raise DataError("Give labels y beside X, or an iterable of (X, y) batches.")
             batch = as_batch(*parts, wanted=names)
             yield replace(batch, X=replace(batch.X, start=start))
-            start, names = start + len(batch), names or batch.X.names
+            start, names = start + len(batch), names or batch.X.names or ()
 
 
 def _fold(
@@ -129,7 +129,7 @@ def as_batch(
 
 def _as_weights(given: Any) -> Array:
     try:
-        weights = np.array(to_host(given) if on_device(given) else given, np.float64, copy=None)
+        weights = as_floats(given)
     except (TypeError, ValueError) as error:
         raise DataError(f"sample_weight must hold numbers: {error}") from error
     if weights.ndim != 1:

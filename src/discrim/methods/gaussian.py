@@ -71,9 +71,10 @@ def shrunken_centroids(task: Task) -> Model:
     deviations += np.median(deviations) if deviations.size else 0
     errors = np.sqrt(1 / moments.sizes - 1 / moments.sizes.sum())[:, None] * deviations
     threshold = 1.0 if task.settings.threshold is None else task.settings.threshold
-    offsets = (moments.means - moments.grand_mean)[:, gaussians.used]
-    means = np.tile(moments.grand_mean, (len(offsets), 1))
-    means[:, gaussians.used] += np.sign(offsets) * np.maximum(abs(offsets) - threshold * errors, 0)
+    # Columns that are not in use move all the way.
+    reach = np.full(moments.means.shape, np.inf)
+    reach[:, gaussians.used] = threshold * errors
+    means = np.clip(moments.grand_mean, moments.means - reach, moments.means + reach)
     shrunken = replace(gaussians, means=means, factors=Diagonal(1 / deviations))
     return _model(task, found._replace(gaussians=shrunken))
 

@@ -15,7 +15,7 @@ from discrim.inputs.matrix import EPSILON_64, as_matrix
 from discrim.methods.table import as_settings
 from discrim.model.gaussians import Gaussians
 from discrim.model.model import Model
-from discrim.model.priors import as_priors, kind_of_priors
+from discrim.model.priors import as_priors, by_label, kind_of_priors
 from discrim.model.settings import Settings
 from discrim.model.spreads import Dense
 from discrim.model.templates import template_rule
@@ -37,7 +37,7 @@ def from_gaussians(
     """
     points, labels, order, names = _points(means, classes, features, "means")
     n_classes, d = points.shape
-    matrices = _covariances(covariance, n_classes, d)
+    matrices = _covariances(_by_name(covariance, names), n_classes, d)
     variances = matrices.diagonal(0, 1, 2)
     singular = ~(variances > 0).all(axis=1)
     if not singular.any():
@@ -93,7 +93,13 @@ def _points(
     names = rows.names if features is None else tuple(map(str, features))
     if names is not None and not len(names) == len(set(names)) == d:
         raise DataError(f"features must hold {d} different names, one for each column.")
-    return rows.dense(), labels, np.argsort(positions), names
+    return rows.dense().copy(), labels, np.argsort(positions), names
+
+
+def _by_name(covariance: Any, names: tuple[str, ...] | None) -> Any:
+    if isinstance(covariance, list | tuple):
+        return [by_label(matrix, names) for matrix in covariance]
+    return by_label(covariance, names)
 
 
 def _is_flat(given: Any) -> bool:

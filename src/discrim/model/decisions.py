@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from datetime import date
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,7 +61,11 @@ class Decisions:
         import polars as pl
 
         def chosen(values: Array, index: Array) -> pl.Series:
-            series = pl.Series(values.tolist() if values.dtype.kind == "O" else values)
+            if values.dtype.kind == "O":
+                plain = all(isinstance(value, str | int | float | date) for value in values)
+                series = pl.Series([value if plain else str(value) for value in values])
+            else:
+                series = pl.Series(values)
             return series.gather(pl.Series(index).replace(-1, None))
 
         index, probability = (np.atleast_2d(part.T) for part in (self.index, self.probability))
@@ -100,6 +106,8 @@ def classify(
             status[block][rows] = OK if part is model else PARTIAL
             if part.has_distances and (reject or max_distance or set(measures) - {"probability"}):
                 squares = part.squared_distances(values, scores)
+                # A class that is never chosen cannot vouch for a row.
+                squares[:, part.priors == 0] = np.inf
                 distance[block][rows] = np.sqrt(squares.min(axis=1))
                 if "typicality" in measures and part.tails is not None:
                     typicality[block][rows] = part.tails.greatest(squares)
@@ -123,11 +131,11 @@ def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
         raise DataError(f"top must be a whole number from 1, not {top!r}.")
     if max_distance is not None:
         model.require_distances()
-        if not max_distance > 0:
+        if not (isinstance(max_distance, Real) and float(max_distance) > 0):
             raise DataError(f"max_distance must be positive, not {max_distance!r}.")
     if reject is None:
         return
-    if not 0 < reject < 1:
+    if not (isinstance(reject, Real) and 0 < float(reject) < 1):
         raise DataError(f"reject must be a level between 0 and 1, such as 0.01, not {reject!r}.")
     if (least := model.require_tails().least) >= reject:
         warn([
@@ -139,27 +147,38 @@ def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
 
 def _by_pattern(model: "Model", X: Matrix) -> Iterator[tuple[slice | Array, "Model", Matrix]]:
     """Rows that lack the same features, each with the model that can decide them."""
-    if is_sparse(X.values) and np.isfinite(X.values.data).all():
+    n, d = X.shape
+    if is_sparse(X.values):
+        holed = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
+    else:
+        X = replace(X, values=X.dense() if on_device(X.values) else X.block(slice(None)))
+        whole = X.values.dtype.kind != "f" or np.isfinite(X.values).all()
+        holed = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
+    if not len(holed):
         yield slice(None), model, X
         return
-    values = X.dense() if on_device(X.values) or is_sparse(X.values) else X.block(slice(None))
-    if values.dtype.kind != "f" or np.isfinite(values).all():
-        yield slice(None), model, replace(X, values=values)
+    holed = np.unique(holed)
+    if len(complete := np.delete(np.arange(n), holed)):
+        yield complete, model, X.take(complete)
+    for part in spans(len(holed), max(1, (1 << 20) // d)):
+        X.check(values := X.dense(holed[part]), holed[part], missing_ok=True)
+        for rows, marginal, filled in _marginals(model, values):
+            yield holed[part][rows], marginal, filled
+
+
+def _marginals(model: "Model", values: Array) -> Iterator[tuple[Array, "Model", Matrix]]:
+    """Incomplete rows by pattern. Those that no model can decide are left out."""
+    if (gaussians := model.gaussians) is None:
         return
-    X.check(values.astype(np.float64), range(len(values)), missing_ok=True)
     absent = np.isnan(values)
     filled = np.where(absent, model.rule.center, values)
-    if model.gaussians is not None:
-        absent &= np.isin(np.arange(X.shape[1]), model.gaussians.used)
-    complete = ~absent.any(axis=1)
-    yield np.flatnonzero(complete), model, Matrix(filled[complete])
-    if model.gaussians is None:
-        return
-    partial = np.flatnonzero(~complete & (absent.sum(axis=1) < len(model.gaussians.used)))
-    patterns, numbers = np.unique(np.packbits(absent[partial], axis=1), axis=0, return_inverse=True)
-    order = partial[np.argsort(numbers, kind="stable")]
-    for rows in np.split(order, np.cumsum(np.bincount(numbers)))[: len(patterns)]:
-        yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
+    _, numbers = np.unique(np.packbits(absent, axis=1), axis=0, return_inverse=True)
+    for rows in np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1]):
+        lacking = absent[rows[0], gaussians.used]
+        if not lacking.any():
+            yield rows, model, Matrix(filled[rows])
+        elif not lacking.all():
+            yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
 
 
 def _ranked(model: "Model", X: Matrix, scores: Array | None, top: int) -> Array:

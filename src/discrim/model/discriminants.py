@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discrim.engine.forms import Linear
-from discrim.inputs.arrays import Array
+from discrim.inputs.arrays import Array, Frozen
 from discrim.inputs.labels import class_positions
 from discrim.inputs.limits import check_memory
 from discrim.model.gaussians import Gaussians
@@ -23,7 +23,7 @@ class Discriminant(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Discriminants:
+class Discriminants(Frozen):
     """Every class's coefficients, stacked. Index it by position, or by a text label, for one."""
 
     classes: Array

@@ -224,7 +224,8 @@ def _with_sampling_theory(gaussians: Gaussians, columns: Columns, notes: list[st
     dof, chosen, unbiased = columns.dof, columns.divisors, moments.divisors()
     if gaussians.shared:
         dof, chosen, unbiased = np.full_like(dof, dof.sum()), chosen.sum(), unbiased.sum()
-    if r > 2 and (frail := dof < 2 * r).any():
+    rows = moments.counts.sum(keepdims=True) - len(dof) if gaussians.shared else moments.counts - 1
+    if r > 2 and (frail := rows < 2 * r).any():
         where = "" if gaussians.shared else f" in {listing('class', moments.classes[frail])}"
         notes.append(
             f"There are few rows{where} for {r:,} features, so the covariance is poorly "

@@ -50,17 +50,19 @@ def examine(columns: Columns, pooled: Spread) -> Flatness:
     keep = np.ones(len(noise), dtype=bool)
     if flat is None:
         keep = columns.floor > 0
-        keep[_pivot_columns(varying)] = True
+        keep[independent_columns(varying)] = True
     else:
-        keep[len(keep) - 1 - _pivot_columns(flat[:, ::-1])] = False
+        keep[len(keep) - 1 - independent_columns(flat[:, ::-1])] = False
     return Flatness(np.flatnonzero(keep), np.zeros_like(keep))
 
 
-def _pivot_columns(rows: Array) -> Array:
-    """As many independent columns as there are rows: each time, the first that is not faint."""
+def independent_columns(rows: Array) -> Array:
+    """Columns that span the others, whose lengths are about 1: each time, the first not faint."""
     rest, chosen = rows.copy(), []
     for _ in range(len(rows)):
         squares = np.einsum("ij,ij->j", rest, rest)
+        if squares.max() < 1e-12:
+            break
         chosen.append(j := int(np.argmax(squares > 1e-3 * squares.max())))
         rest -= np.outer(rest[:, j] / squares[j], rest[:, j] @ rest)
     return np.array(chosen, dtype=np.intp)

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discrim.engine.factors import Diagonal, Factors
+from discrim.engine.factors import Diagonal, Factors, Triangular
 from discrim.engine.forms import Linear, Quadratic, median_center, squared_norms
 from discrim.engine.scoring import map_scores
 from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, to_host
 from discrim.inputs.matrix import Matrix
+from discrim.model.flatness import independent_columns
 
 
 class Canonical(NamedTuple):
@@ -89,8 +90,19 @@ class Gaussians(Frozen):
     def marginal(self, present: Array) -> "Gaussians":
         """The Gaussians of the columns in the mask `present`. The others go out of use."""
         kept = np.flatnonzero(present[self.used])
-        factors = self.factors.marginal(kept)
-        return replace(self, used=self.used[kept], factors=factors, redundant=None, completion=None)
+        used, factors = self.used[kept], self.factors.marginal(kept)
+        if self.completion is not None and isinstance(self.factors, Triangular):
+            # A redundant column that is present can stand in for one that is not.
+            columns = np.concatenate([self.used, np.asarray(self.redundant)])
+            terms = np.hstack([np.eye(len(self.used)), self.completion])[:, present[columns]]
+            root = self.factors.color(np.eye(len(self.used))[None], slice(0, 1))[0] @ terms
+            chosen = independent_columns(root / np.linalg.norm(root, axis=0))
+            chosen = chosen[np.argsort(columns[present[columns]][chosen])]
+            used, factors = (
+                columns[present[columns]][chosen],
+                self.factors.combined(terms[:, chosen]),
+            )
+        return replace(self, used=used, factors=factors, redundant=None, completion=None)
 
     def rule(self, priors: Array) -> Linear | Quadratic:
         """The Bayes rule, with scores ln p(x | k) + ln P_k up to a constant for each row."""
@@ -161,6 +173,7 @@ class Gaussians(Frozen):
         left = left[:, :count]
         signs = -np.sign(left[np.argmax(np.abs(left) > 1e-6, axis=0), np.arange(count)])
         axes = self.weights_of(right[:count] * signs[:, None]).T
+        center.flags.writeable = axes.flags.writeable = False
         return Canonical(center, axes, values[:count] ** 2)
 
     def projected(self, rank: int) -> "Gaussians":

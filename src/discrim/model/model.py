@@ -22,7 +22,7 @@ from discrim.inputs.arrays import (
     on_device,
     to_host,
 )
-from discrim.inputs.errors import DataError
+from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, as_matrix, spans
 from discrim.inputs.sources import as_batch, no_rows
@@ -113,7 +113,7 @@ class Model(Frozen):
 
     def rows(self, X: Any) -> Matrix:
         """X, checked against the model's features."""
-        rows = as_matrix(X, self.features)
+        rows = as_matrix(X, self.features or ())
         if rows.shape[1] != self.n_features:
             raise DataError(
                 f"X has {rows.shape[1]:,} features, but the model expects {self.n_features:,}."
@@ -248,7 +248,7 @@ class Model(Frozen):
     def with_costs(self, costs: Any) -> "Model":
         """This model, deciding by least expected cost. Rows of `costs` are the true class."""
         self.require_gaussians("probabilities to weigh costs by")
-        return replace(self, costs=None if costs is None else as_costs(costs, len(self.classes)))
+        return replace(self, costs=None if costs is None else as_costs(costs, self.classes))
 
     def calibrated(self, X: Any, y: Any) -> "Model":
         """This model, with typicality from rows that it was not fitted on, however distributed."""
@@ -257,6 +257,9 @@ class Model(Frozen):
             raise no_rows()
         classes, codes, _ = encode(batch.y, batch.X)
         owners = class_positions(self.classes, classes)[codes]
+        if len(classes) < len(self.classes):
+            absent = listing("class", np.delete(self.classes, owners))
+            raise DataError(f"Calibration needs rows of every class, and has none of {absent}.")
 
         def own(rows: Matrix) -> Array:
             first, squares = rows.start - batch.X.start, to_host(self.squared_distances(rows))

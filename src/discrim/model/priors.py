@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
+from discrim.inputs.arrays import Array, as_floats
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.labels import class_positions
 
@@ -31,6 +31,7 @@ def as_priors(priors: Any, classes: Array, weights: Array) -> Array:
     values = _numbers(priors, "priors", (len(classes),))
     if values.min() < 0 or not values.any():
         raise DataError(f"priors must not be negative or all zero, but they are {values}.")
+    values /= max(1, values.max())
     return np.asarray(values / values.sum())
 
 
@@ -41,9 +42,17 @@ def _in_order(priors: Mapping[Any, Any], classes: Array) -> list[Any]:
     return [given[k] for k in range(len(classes))]
 
 
-def as_costs(costs: Any, n_classes: int) -> Array:
+def as_costs(costs: Any, classes: Array) -> Array:
     """The K × K matrix of costs, with the true class down the rows."""
-    return _numbers(costs, "costs", (n_classes, n_classes))
+    return _numbers(by_label(costs, classes), "costs", (len(classes), len(classes)))
+
+
+def by_label(table: Any, labels: Any) -> Any:
+    """A square pandas frame in the order of `labels`, if those name its rows and columns."""
+    named = hasattr(table, "loc") and labels is not None and table.ndim == 2
+    if named and set(table.index) == set(table.columns) == set(labels):
+        return table.loc[list(labels), list(labels)]
+    return table
 
 
 def equivalent_weights(costs: Array) -> Array | None:
@@ -59,7 +68,7 @@ def equivalent_weights(costs: Array) -> Array | None:
 
 def _numbers(given: Any, name: str, shape: tuple[int, ...]) -> Array:
     try:
-        values = np.array(given, dtype=np.float64)
+        values = as_floats(given).copy()
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must be numbers: {error}") from error
     if values.shape != shape:

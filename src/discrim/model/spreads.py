@@ -13,6 +13,7 @@ import numpy as np
 
 from discrim.engine.factors import LowRank, Triangular
 from discrim.inputs.arrays import Array
+from discrim.inputs.limits import check_memory
 from discrim.model.columns import Columns
 
 
@@ -199,6 +200,11 @@ def class_spreads(columns: Columns, which: slice | Array) -> Spread:
     if moments.matrices is not None:
         return Dense(moments.matrices[which] * inverse[:, None, None]).plus(columns.floor)
     assert moments.factor is not None
+    check_memory(
+        32.0 * len(inverse) * len(moments.factor) ** 2,
+        f"A covariance for each of {len(inverse):,} classes",
+        "With so few rows in each, use lda or naive-bayes.",
+    )
     owned = np.arange(len(moments.classes))[which, None] == moments.owners
     return Wide(np.tile(columns.floor, (len(inverse), 1)), moments.factor, owned * inverse[:, None])
 

@@ -127,16 +127,32 @@ class Calibration(Frozen):
     def tails(self, n_classes: int) -> Tails:
         """Conformal p-values, which hold for any distribution.
 
-        A class with enough rows has its own. The others share theirs, or all rows if those are
-        still too few, so the level holds for them together rather than for each.
+        A class with enough rows has its own. The others share theirs, so the level holds for them
+        together rather than for each. If they are still too few beside large classes, they borrow
+        the shape of the large classes' distances, at a generous estimate of their own scale.
         """
-        counts = np.bincount(self.owners, minlength=n_classes)
-        members = [np.array([k]) for k in np.flatnonzero(counts >= ENOUGH_ROWS)]
-        samples = [self.squares[self.owners == k] for (k,) in members]
-        if (small := counts < ENOUGH_ROWS).any():
-            members.append(np.flatnonzero(small))
-            theirs = self.squares[small[self.owners]]
-            samples.append(theirs if len(theirs) >= ENOUGH_ROWS else self.squares)
+        counts, scales = np.bincount(self.owners, minlength=n_classes), np.ones(n_classes)
+        own = np.split(self.squares[np.argsort(self.owners)], np.cumsum(counts)[:-1])
+        large, small = (np.flatnonzero(m) for m in (counts >= ENOUGH_ROWS, counts < ENOUGH_ROWS))
+        members, samples = [np.array([k]) for k in large], [own[k] for k in large]
+        if len(large) and len(small) and counts[small].sum() < ENOUGH_ROWS:
+            medians = [_positive(np.median(sample)) for sample in samples]
+            samples.append(np.concatenate([s / m for s, m in zip(samples, medians, strict=True)]))
+            scales[small] = [1 / _positive(_high_median(own[k], max(medians))) for k in small]
+        elif len(small):
+            samples.append(np.concatenate([own[k] for k in small]))
+        members += [small] if len(small) else []
         # The margin keeps a distance that equals a held-out one from passing it by rounding.
         ranks: list[_Hotelling | _Ranks] = [_Ranks(np.sort(s) * (1 + 1e-9)) for s in samples]
-        return Tails(members, ranks, np.ones(n_classes), 1 / (1 + min(map(len, samples))))
+        return Tails(members, ranks, scales, 1 / (1 + min(map(len, samples))))
+
+
+def _high_median(squares: Array, otherwise: float) -> float:
+    """Two standard errors above the median of a few rows. For very few, at least `otherwise`."""
+    if len(squares) < 5:
+        return float(squares.max(initial=otherwise))
+    return float(np.quantile(squares, 0.5 + len(squares) ** -0.5))
+
+
+def _positive(value: float) -> float:
+    return float(value) or 1.0
