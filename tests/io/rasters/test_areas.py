@@ -154,3 +154,9 @@ def test_zero_is_unlabelled_where_a_label_raster_declares_no_nodata(land, write)
 def test_a_label_raster_on_another_grid_is_refused(land, write):
     with pytest.raises(DataError, match=r"labels\.tif differs from that of .*scene\.tif"):
         read_areas(land.path, write("labels.tif", np.ones((40, 59), "uint8")))
+
+
+def test_labels_and_their_field_are_read_as_a_tables_are(land, draw):
+    path = draw("a.gpkg", SQUARES, ["crops", "crops ", "Crops", "water"])
+    with pytest.warns(DataWarning, match="'Crops', 'crops' differ only in letter case"):
+        assert set(read_areas(land.path, path, "CLASS").y) == {"Crops", "crops", "water"}

@@ -9,6 +9,7 @@ import pytest
 
 import discrim
 from discrim import DataError, DataWarning, read_table
+from discrim.io.tables import fit_table
 
 from support import data_file
 
@@ -192,3 +193,20 @@ def test_a_sample_number_with_gaps_is_left_out_where_rows_are_sorted_by_class(re
 def test_a_measurement_that_is_sorted_within_each_class_is_kept(read):
     mass = np.concatenate([GAPS[:40], GAPS[:40] + 60, GAPS[:40] + 120])
     assert read(SORTED | {"mass": mass}).features == ("x", "mass")
+
+
+def test_a_note_beside_the_table_costs_no_rows(read):
+    table = read({" ": [None, 4.5, *[None] * (N - 2)]})
+    assert (table.features, len(table.y)) == (("x",), N)
+    assert read({" ": NOISE}).features == ("x", "column 3")
+
+
+def test_labels_that_are_written_once_a_group(read):
+    with pytest.warns(DataWarning, match="'kind'.*label in every row"):
+        read({"kind": ["a", *[None] * (N - 2), "b"]})
+
+
+def test_a_fit_that_fails_for_want_of_rows_says_where_they_went(tmp_path):
+    (tmp_path / "t.csv").write_text("x,z,kind\n1.5,2.5,a\n2.5,,b\n3.5,,b\n")
+    with pytest.raises(DataError, match=r"one class.*2 of 3 rows .* column 'z'"):
+        fit_table(tmp_path / "t.csv", label="kind", method="lda")

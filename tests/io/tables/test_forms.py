@@ -271,3 +271,9 @@ def test_a_far_stray_cell_is_refused_but_a_far_format_is_harmless(tmp_path, shee
     book.save(path)
     with pytest.raises(DataError, match=r"'Data' .* row 1,048,576 and column XFD"):
         read_table(path, "kind", sheet=sheet)
+
+
+def test_a_stray_cell_far_to_the_right_is_refused(tmp_path):
+    rows = [["x", "kind"], [1.5, "a"], [2.5, "b", *[None] * 2000, "oops"]]
+    with pytest.raises(DataError, match="row 3 and column BYA"):
+        read_table(workbook(tmp_path / "a.xlsx", rows), "kind")

@@ -15,6 +15,8 @@ from discrim.inputs.errors import DataError, listing, quoted, require
 from discrim.inputs.labels import missing_labels, sort_classes
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.grid import Grid, crs_name
+from discrim.io.tables.findings import case_doubts
+from discrim.io.tables.sheet import folded, tidy
 
 pyogrio, shapely = require("pyogrio", "raster"), require("shapely", "raster")
 
@@ -71,6 +73,7 @@ def read_shapes(
     usable = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
     usable &= ~missing_labels(labels)
     if labels.dtype.kind == "O":
+        labels = np.array([tidy(v) if isinstance(v, str) else v for v in labels], dtype=object)
         usable &= labels != ""
     if not usable.any():
         raise DataError(f"No feature of {path} has both a geometry and a label.")
@@ -82,6 +85,7 @@ def read_shapes(
     if crs is None and grid.crs is not None:
         notes.append(f"{path} states no coordinate system, so it was taken to be the scene's.")
     classes, codes = sort_classes(labels[usable])
+    notes += case_doubts(map(str, classes))
     order = np.argsort(codes, kind="stable")
     geometries, codes = geometries[usable][order], codes[order]
     while (shapely.get_type_id(geometries) >= _FIRST_MULTIPART).any():
@@ -111,6 +115,8 @@ def _features(path: PathLike, label: str | None, layer: str) -> tuple[Array, Arr
     fields = list(meta["fields"])
     if not len(outlines) or not fields:
         raise DataError(f"{path} has no labelled features. Draw areas, with a field for the class.")
+    alike = [field for field in fields if label is not None and folded(field) == folded(label)]
+    label = alike[0] if len(alike) == 1 else label
     if label not in fields and (label is not None or len(fields) > 1):
         lacking = "" if label is None else f"no field {quoted(label)}, only "
         raise DataError(

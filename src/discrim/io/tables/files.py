@@ -67,6 +67,12 @@ class Files:
                 result = job()
             except _Revised:
                 continue
+            except DataError as error:
+                if not 0 < self.findings.n_rows < self.findings.n_missing:
+                    raise
+                # The fit speaks of the few rows that it got, and the cause lies in the others.
+                note = self.findings.missing_note(len(self.paths) > 1)
+                raise DataError(f"{error} {note}") from error
             warn(self.findings.doubts(self.reader.plan, self.reader.roles))
             return result
         raise DataError("The files changed while they were being read.")

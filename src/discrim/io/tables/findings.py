@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -81,21 +82,19 @@ class Findings:
 
     def doubts(self, plan: Plan, roles: Roles) -> list[str]:
         """Warnings about what was read."""
-        spellings = defaultdict(list)
-        for label in sorted(self.labels):
-            spellings[label.casefold()].append(label)
-        doubts = [
-            f"The {listing('label', same)} differ only in letter case, yet count as distinct."
-            for same in spellings.values()
-            if len(same) > 1
-        ][:_LISTED]
+        doubts = case_doubts(self.labels)
         if lost := sorted(self.labels - self.used_labels):
             doubts.append(f"No row is complete in {listing('class', lost)}, so none was used.")
         if self.n_missing > self.n_rows:
             name, count = self.lacking.most_common(1)[0]
+            remedy = (
+                "write the label in every row: a merged cell fills only its first"
+                if name == roles.label
+                else "leave that column out with --exclude"
+            )
             doubts.append(
                 f"Most rows were left out, {count:,} of them for a missing value in column "
-                f"{name!r}. To keep them, leave that column out with --exclude."
+                f"{name!r}. To keep them, {remedy}."
             )
         rising = [name for name in plan.features if self.evidence[name].always_rises]
         if rising and not roles.chosen:
@@ -104,6 +103,18 @@ class Findings:
                 "If that is a row identifier and no measurement, leave it out with --exclude."
             )
         return doubts
+
+
+def case_doubts(labels: Iterable[str]) -> list[str]:
+    """Warnings about distinct labels that differ only in letter case."""
+    spellings = defaultdict(list)
+    for label in sorted(labels):
+        spellings[label.casefold()].append(label)
+    return [
+        f"The {listing('label', same)} differ only in letter case, yet count as distinct."
+        for same in spellings.values()
+        if len(same) > 1
+    ][:_LISTED]
 
 
 def check_sums(sheet: Sheet, row: int, values: Array, sums: Array, n_rows: int) -> None:

@@ -44,8 +44,8 @@ class Roles:
     #: The columns that may be features, and whether the caller chose them.
     candidates: tuple[str, ...]
     chosen: bool
-    #: A first column with no name, in a file that names its others.
-    index: str | None
+    #: The columns with no name, in a file that names its others.
+    unnamed: frozenset[str]
     #: Every column of the file.
     columns: tuple[str, ...]
 
@@ -62,9 +62,10 @@ class Roles:
         if chosen is None:
             barred |= {name for name in (label, weights, groups) if name}
         candidates = tuple(name for name in chosen or sheet.columns if name not in barred)
-        index = "column 1" if sheet.named and sheet.columns[0] == "column 1" else None
+        numbered = (name for j, name in enumerate(sheet.columns, 1) if name == f"column {j}")
+        unnamed = frozenset(numbered if sheet.named else ())
         fixed = chosen is not None or sheet.positional
-        return cls(label, weights, groups, candidates, fixed, index, tuple(sheet.columns))
+        return cls(label, weights, groups, candidates, fixed, unnamed, tuple(sheet.columns))
 
 
 def _one(sheet: Sheet, wanted: Column | None, option: str) -> str | None:
@@ -97,10 +98,11 @@ class Plan:
 
 def decide(roles: Roles, evidence: Mapping[str, Evidence], whole_labels: bool) -> Plan:
     """The plan that the evidence so far supports."""
+    n_rows = max((found.numbers + found.words for found in evidence.values()), default=0)
     reasons = {
         name: reason
         for name in (() if roles.chosen else roles.candidates)
-        if (reason := _reason(name, evidence[name], name == roles.index))
+        if (reason := _reason(name, evidence[name], name in roles.unnamed, n_rows))
     }
     features = tuple(name for name in roles.candidates if name not in reasons)
     counters = [name for name, reason in reasons.items() if reason in (COUNTS, ORDERED)]
@@ -117,7 +119,9 @@ def decide(roles: Roles, evidence: Mapping[str, Evidence], whole_labels: bool) -
     return Plan(features, whole_labels, fault, reasons)
 
 
-def _reason(name: str, evidence: Evidence, unnamed_first: bool) -> str | None:
+def _reason(name: str, evidence: Evidence, unnamed: bool, n_rows: int) -> str | None:
     if not evidence.is_numeric:
         return TEXT if evidence.stray else EMPTY
-    return evidence.identifier(name, unnamed_first)
+    if unnamed and 2 * evidence.numbers < n_rows:
+        return "no name and few cells, like notes beside the table"
+    return evidence.identifier(name, unnamed and name == "column 1")

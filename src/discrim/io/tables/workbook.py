@@ -33,8 +33,7 @@ class WorkbookSheet(Sheet):
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
             raise DataError(f"Cannot read {path} as a workbook: {reason}") from error
-        pairs = zip(self._cells.iter_columns(), self._read_as("float").iter_columns(), strict=True)
-        self._cells = pl.DataFrame({text.name: _as_exported(text, n) for text, n in pairs})
+        self._cells = _as_exported(self._cells, self._read_as("float"))
         if layout.sheet is None and len(self._book.sheet_names) > 1:
             self.notes.append(f"Read the sheet {title!r} of {path}. --sheet names another.")
 
@@ -89,13 +88,16 @@ class WorkbookSheet(Sheet):
         return pl.DataFrame(columns)
 
 
-def _as_exported(text: pl.Series, number: pl.Series) -> pl.Series:
+def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     """Undo fastexcel's spelling: nine decimals at most, true for TRUE, a time with every date."""
-    text, number = text.alias(""), number.alias("")
+    # As one long series, so that width costs little.
+    text, number = (pl.concat([c.alias("") for c in f], rechunk=True) for f in (texts, numbers))
     rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
     truth = (text.is_in(["true", "false"]) & number.is_not_null()).fill_null(False)
     text = number.cast(pl.String).zip_with(rounded, text.str.to_uppercase().zip_with(truth, text))
-    return text.str.replace(r"^1899-12-31 ([0-9:.]+)$|^([0-9-]{10}) 00:00:00$", "$1$2")
+    text = text.str.replace(r"^1899-12-31 ([0-9:.]+)$|^([0-9-]{10}) 00:00:00$", "$1$2")
+    n = texts.height
+    return pl.DataFrame({name: text.slice(j * n, n) for j, name in enumerate(texts.columns)})
 
 
 def _typed(text: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series) -> pl.Series:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 #: A sheet is read into a full rectangle. A larger one than this must be filled to this share.
 _FREE_CELLS, _LEAST_SHARE = 1 << 21, 0.02
+_MOST_EMPTY_COLUMNS = 1000
 _CHUNK_BYTES = 1 << 22
 #: The column and row of a cell that has content, and not just a format.
 _FILLED = re.compile(rb'<(?:\w+:)?c\s[^<>]*?\br="([A-Z]{1,3})([0-9]{1,10})"[^<>]*+(?<!/)>(?!</)')
@@ -69,7 +70,9 @@ def _survey(chunks: Iterator[bytes]) -> tuple[str | None, bool]:
             last_row, n_filled = max(last_row, int(cells[-1][1])), n_filled + len(cells)
         has_errors = has_errors or b't="e"' in chunk
     last_column = max(columns, key=_number, default=b"")
-    if last_row * _number(last_column) <= max(_FREE_CELLS, n_filled / _LEAST_SHARE):
+    width = _number(last_column)
+    dense = last_row * width <= max(_FREE_CELLS, n_filled / _LEAST_SHARE)
+    if dense and width - len(columns) <= _MOST_EMPTY_COLUMNS:
         return None, has_errors
     return (
         f"has only {n_filled:,} filled cells, yet they reach row {last_row:,} and column "
