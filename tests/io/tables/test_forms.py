@@ -277,3 +277,9 @@ def test_a_stray_cell_far_to_the_right_is_refused(tmp_path):
     rows = [["x", "kind"], [1.5, "a"], [2.5, "b", *[None] * 2000, "oops"]]
     with pytest.raises(DataError, match="row 3 and column BYA"):
         read_table(workbook(tmp_path / "a.xlsx", rows), "kind")
+
+
+def test_the_decimal_mark_leaves_a_workbooks_true_numbers_alone(tmp_path):
+    rows = [["x", "kind"], [1.234, "a"], ["2,5", "a"], ["1.234", "b"], [0.5, "b"]]
+    table = read_table(workbook(tmp_path / "a.xlsx", rows), "kind", decimal=",")
+    assert table.X["x"].to_list() == [1.234, 2.5, 1234, 0.5]

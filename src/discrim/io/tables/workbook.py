@@ -32,8 +32,13 @@ class WorkbookSheet(Sheet):
             self._load(title, hints)
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
-            raise DataError(f"Cannot read {path} as a workbook: {reason}") from error
+            raise DataError(
+                f"Cannot read {path} as a workbook ({reason}). Save it again as .xlsx with no "
+                "password, or rename it to .csv if it is text."
+            ) from error
         self._cells = _as_exported(self._cells, self._read_as("float"))
+        if layout.decimal == ",":
+            self._cells = _with_commas(self._cells, self._read_as("boolean"))
         if layout.sheet is None and len(self._book.sheet_names) > 1:
             self.notes.append(f"Read the sheet {title!r} of {path}. --sheet names another.")
 
@@ -98,6 +103,16 @@ def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     text = text.str.replace(r"^1899-12-31 ([0-9:.]+)$|^([0-9-]{10}) 00:00:00$", "$1$2")
     n = texts.height
     return pl.DataFrame({name: text.slice(j * n, n) for j, name in enumerate(texts.columns)})
+
+
+def _with_commas(texts: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
+    """True numbers with the mark of the typed ones, lest 1.234 be taken for 1234."""
+    columns = {}
+    for column, truth in zip(texts, truths, strict=True):
+        text = column.alias("")
+        commas = text.str.replace(".", ",", literal=True)
+        columns[column.name] = commas.zip_with(truth.alias("").is_not_null(), text)
+    return pl.DataFrame(columns)
 
 
 def _typed(text: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series) -> pl.Series:
