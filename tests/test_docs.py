@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 import discrim
 
 from support import ROOT
 
-matplotlib.use("agg")
+plt.switch_backend("agg")
 
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
@@ -27,9 +27,10 @@ PROGRAMS = {"discrim": [sys.executable, "-m", "discrim"], "python": [sys.executa
 
 @pytest.mark.filterwarnings("ignore::discrim.DataWarning")
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
-def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    request.addfinalizer(lambda: plt.close("all"))
     names = {}
     for language, code in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import discrim
-from discrim import DataError, DataWarning
+from discrim import DataError
 
 from support import blobs, oracle_gaussians, quiet_fit
 
@@ -108,10 +108,19 @@ def test_a_redundant_column_stands_in_for_a_missing_one(method, present):
     )
 
 
-def test_a_level_that_few_rows_cannot_reach_is_said():
-    X, y = blobs(10)
-    with pytest.warns(DataWarning, match="30 held-out rows"):
-        discrim.fit(X, y, "diagonal", calibrate=True).classify(X, reject=0.01)
+@pytest.mark.parametrize("dof", [3, 1000])
+def test_few_rows_keep_a_small_level_and_still_reject(dof):
+    def draw(n, seed):
+        y = np.arange(n) % 2
+        return np.random.default_rng(seed).standard_t(dof, (n, 3)) + 40 * y[:, None], y
+
+    models = [discrim.fit(*draw(30, seed), "diagonal", calibrate=True) for seed in range(60)]
+    members = draw(2000, 99)[0]
+    assert np.mean([m.classify(members, reject=0.01).status == "rejected" for m in models]) < 0.011
+    for model in models:
+        decisions = model.classify([[500.0, -500, 0]], reject=0.01)
+        assert decisions.status == ["rejected"]
+        assert decisions.typicality < 0.01
 
 
 def test_classify_reports_the_greatest_typicality():

@@ -1,7 +1,6 @@
 """What a command says. Findings go to standard output, and all else to standard error."""
 
 import json
-import math
 import os
 import sys
 import warnings
@@ -13,8 +12,10 @@ from typing import Any
 
 import typer
 
+from discrim.io.json_values import plain
 
-def _plain(text: object) -> str:
+
+def _safe(text: object) -> str:
     from discrim.inputs.errors import printable
 
     return "\n".join(map(printable, str(text).split("\n")))
@@ -22,30 +23,18 @@ def _plain(text: object) -> str:
 
 def tell(text: object) -> None:
     """Print a message on standard error."""
-    print(_plain(text), file=sys.stderr)
+    print(_safe(text), file=sys.stderr)
 
 
 def print_text(text: object) -> None:
     """Print findings on standard output, with control characters spelled out."""
     encoding = sys.stdout.encoding or "utf-8"
-    print(_plain(text).encode(encoding, "backslashreplace").decode(encoding))
+    print(_safe(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def print_json(findings: Any) -> None:
     """Print findings as strict JSON: arrays become lists, and NaN and infinity become null."""
-    print(json.dumps(_jsonable(findings), indent=2))
-
-
-def _jsonable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+    print(json.dumps(plain(findings), indent=2))
 
 
 def refusal(message: str) -> Exception:

@@ -72,7 +72,7 @@ def to_host(values: AnyArray) -> Array:
         return np.asarray(values.float() if "bfloat" in str(values.dtype) else values)
     if library_of(values) == "cupy":
         return np.asarray(values.get())
-    return np.from_dlpack(values, device="cpu")
+    return np.array(np.from_dlpack(values, device="cpu"))
 
 
 def as_floats(given: Any) -> Array:

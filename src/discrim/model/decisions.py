@@ -10,7 +10,7 @@ import numpy as np
 
 from discrim.engine.scoring import best_classes, map_scores
 from discrim.inputs.arrays import Array, is_sparse, on_device
-from discrim.inputs.errors import DataError, warn
+from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
 from discrim.model.posterior import softmax
@@ -137,12 +137,7 @@ def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
         return
     if not (isinstance(reject, Real) and 0 < float(reject) < 1):
         raise DataError(f"reject must be a level between 0 and 1, such as 0.01, not {reject!r}.")
-    if (least := model.require_tails().least) >= reject:
-        warn([
-            f"No row can be rejected at the level {reject:g}: this model's typicality comes from "
-            f"{round(1 / least) - 1:,} held-out rows, so it is never below {least:.3g}. Use a "
-            "higher level, more rows, or unshrunk lda or qda, which have an exact formula."
-        ])  # fmt: skip
+    model.require_tails()
 
 
 def _by_pattern(model: "Model", X: Matrix) -> Iterator[tuple[slice | Array, "Model", Matrix]]:

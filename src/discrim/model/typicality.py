@@ -45,19 +45,25 @@ class _Hotelling(NamedTuple):
 
 
 class _Ranks(NamedTuple):
-    """The conformal p-value: (1 + held-out rows at least as far) / (1 + held-out rows)."""
+    """The conformal p-value: (1 + held-out rows at least as far) / (1 + held-out rows).
+
+    Ranks end at the farthest row, where a few rows could reject nothing at a small level. Beyond
+    it the value falls as 1 / distance², the heaviest tail short of an infinite variance.
+    """
 
     ordered: Array
 
     def __call__(self, squares: Array) -> Array:
-        n = len(self.ordered)
-        return np.asarray((1 + n - self.ordered.searchsorted(squares)) / (1 + n))
+        n, last = len(self.ordered), self.ordered[-1]
+        decay = np.divide(last, squares, out=np.ones(squares.shape), where=squares > last)
+        return np.asarray(decay * (1 + n - self.ordered.searchsorted(squares)) / (1 + n))
 
     def limit(self, level: float) -> float:
         """The value beyond which the tail is below `level`."""
         n = len(self.ordered)
-        tolerated = int(np.count_nonzero(np.arange(1, n + 1) / (1 + n) < level))
-        return float(self.ordered[-tolerated]) if tolerated else np.inf
+        if tolerated := int(np.count_nonzero(np.arange(1, n + 1) / (1 + n) < level)):
+            return float(self.ordered[-tolerated])
+        return float(self.ordered[-1] / (level * (1 + n)))
 
 
 class Tails(NamedTuple):
@@ -67,8 +73,6 @@ class Tails(NamedTuple):
     functions: list[_Hotelling | _Ranks]
     #: What each class's squared distance is multiplied by first.
     scales: Array
-    #: The least typicality that a row can get.
-    least: float = 0.0
 
     def each(self, squares: Array) -> Array:
         """The n × K typicalities of squared distances."""
@@ -144,7 +148,7 @@ class Calibration(Frozen):
         members += [small] if len(small) else []
         # The margin keeps a distance that equals a held-out one from passing it by rounding.
         ranks: list[_Hotelling | _Ranks] = [_Ranks(np.sort(s) * (1 + 1e-9)) for s in samples]
-        return Tails(members, ranks, scales, 1 / (1 + min(map(len, samples))))
+        return Tails(members, ranks, scales)
 
 
 def _high_median(squares: Array, otherwise: float) -> float:

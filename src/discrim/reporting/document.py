@@ -19,11 +19,12 @@ from discrim.inputs.errors import DataError, printable, warn
 from discrim.inputs.labels import as_labels
 from discrim.inputs.sources import Batch, TrainingSet
 from discrim.io.atomic import PathLike, replacing
+from discrim.io.json_values import plain
 from discrim.model.model import Model
 from discrim.plotting.palette import class_colors
 from discrim.reporting import analysis, figures, performance
 from discrim.reporting.finding import Finding, finding
-from discrim.reporting.parts import Section, plain, worded
+from discrim.reporting.parts import Section, worded
 from discrim.reporting.study import Origin, Study
 
 #: In the order of the page: each section's title, and what makes it.

@@ -1,12 +1,12 @@
 """What a report is made of. Tables hold numbers, and are worded only when they are shown."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
 from discrim.inputs.errors import aligned, printable
+from discrim.io.json_values import plain
 
 #: The most rows of a table, and the most classes or axes across it.
 MOST_ROWS, MOST_ACROSS = 30, 12
@@ -80,20 +80,6 @@ class Section:
         """The sentences, the values and the tables, by name."""
         tables = {table.name: table.to_dict() for table in self.tables}
         return {"text": [*self.text, *self.points], **plain(self.values), **tables}
-
-
-def plain(value: Any) -> Any:
-    """Values that strict JSON can hold. NaN becomes None, and infinity the text "inf"."""
-    if getattr(value, "dtype", None) == "datetime64[ns]":
-        value = value.astype("datetime64[us]")  # Python has no finer time, and would give a count.
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if value is None or isinstance(value, int | float | str) else str(value)
 
 
 def worded(value: Any, kind: str = "number") -> str:

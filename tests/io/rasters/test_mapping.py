@@ -124,11 +124,11 @@ def test_rejection_and_measures_equal_classify(land, write, read, out, tmp_path,
         assert np.isnan(read(path)[~valid]).all()
 
 
-def test_a_level_that_can_reject_nothing_is_said_once(land, out, small_windows):
+def test_a_calibrated_model_rejects_what_classify_does(land, out, small_windows):
     model = land.model.calibrated(land.X[::40], land.y[::40])
-    with pytest.warns(DataWarning, match="No row can be rejected") as caught:
-        found = classify_raster(model, land.path, out, reject=1e-4)
-    assert (len(caught), found.rejected_pixels) == (1, 0)
+    found = classify_raster(model, land.path, out, reject=0.2, typicality=out.with_name("t.tif"))
+    with rasterio.open(out.with_name("t.tif")) as typicality:
+        assert 0 < found.rejected_pixels == np.count_nonzero(typicality.read() < np.float32(0.2))
 
 
 def zone_hectares(south, north, degrees):

@@ -130,8 +130,6 @@ class _Judge:
         legend = Legend.of(model.classes, rejecting=(reject, max_distance) != (None, None))
         if legend.rejected is not None:
             model.classify(model.means[:1], reject, max_distance=max_distance)
-        if reject is not None and model.require_tails().least >= reject:
-            reject = None  # It can reject nothing. That has now been said once, not by each window.
         return cls(model, legend, reject, max_distance, measures)
 
     def __call__(self, values: Array, valid: Array) -> _Planes:
