@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 import discrim
 from benchmarks.timing import header, row, shown
 
-REPEATS = 10
+REPEATS = 8
 AMOUNTS = [0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9]
 
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -101,6 +102,20 @@ def wide():
         row(method, shown(best_time(call, most=2)), peak_megabytes(call))
 
 
+def sparse():
+    from scipy.sparse import random_array
+
+    X = random_array((100_000, 50_000), density=1e-3, rng=0, format="csr")
+    for n_classes in (2, 20):
+        y = np.arange(X.shape[0]) % n_classes
+        peer = Perceptron(max_iter=3, tol=None, n_jobs=-1)
+        fit = partial(discrim.fit, X, y, "perceptron", max_epochs=3)
+        report(
+            f"sparse: perceptron, 3 epochs, {n_classes} classes", fit, partial(peer.fit, X, y), 5
+        )
+    report("sparse: linear predict", partial(fit().predict, X), partial(peer.predict, X), 2)
+
+
 def first_call():
     header("Import, fit and predict on 200,000 × 16", "Time")
     with tempfile.TemporaryDirectory() as cache:
@@ -119,11 +134,11 @@ def first_call():
 def main(*parts):
     warnings.simplefilter("ignore")
     header("Case", "discrim", "scikit-learn", "Ratio", "Goal")
-    for part in parts or [*SHAPES, "small", "wide", "first-call"]:
+    for part in parts or [*SHAPES, "sparse", "small", "wide", "first-call"]:
         if part in SHAPES:
             large(part, *overlapping(*SHAPES[part]))
         else:
-            {"small": small, "wide": wide, "first-call": first_call}[part]()
+            {"sparse": sparse, "small": small, "wide": wide, "first-call": first_call}[part]()
 
 
 if __name__ == "__main__":

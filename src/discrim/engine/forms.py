@@ -180,6 +180,8 @@ def _per_class(
     """Measure the offsets of the rows from each point, for as many points at once as fit."""
     xp = namespace(rows)
     step = max(1, block_cells(rows) // max(1, int(np.prod(rows.shape))))
+    if xp is np and rows.shape[-1] < min(32, rows.shape[-2]):
+        rows = np.asfortranarray(rows)  # NumPy is slow along short rows.
     parts = [
         measure(rows[..., None, :, :] - points[which, None, :], which)
         for which in spans(points.shape[0], step)

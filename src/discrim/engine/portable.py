@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discrim.engine.factors import Triangular
-from discrim.engine.forms import Form, Linear, Quadratic, block_cells, moved, squared_norms
+from discrim.engine.forms import (
+    Form,
+    Linear,
+    Quadratic,
+    block_cells,
+    moved,
+    reducing_order,
+    squared_norms,
+)
 from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound
 from discrim.engine.sums import Sums, Tally
 from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
@@ -96,7 +104,7 @@ def accumulate(tally: Tally) -> Sums:
     all_roots = None if weights is None else beside(np.sqrt(weights), like)
     first, second = (xp.zeros(pivots.shape, dtype=xp.float64, device=pivots.device) for _ in "12")
     products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
-    size = max(block_cells(like) // d, 2048 if tally.n_matrices else 16)
+    size = max(block_cells(like) // d, max(2048, 2 * d) if tally.n_matrices else 16)
     for run, span in _sorted_blocks(edges, size):
         rows, classes = order[run], sorted_codes[run]
         # The offsets are negated, so that they can be formed in place of the copied pivots.
@@ -105,7 +113,8 @@ def accumulate(tally: Tally) -> Sums:
         members = shares = xp.astype(classes == positions[span, None], xp.float64)
         if all_roots is not None:
             roots = xp.take(all_roots, rows)
-            offsets, shares = offsets * roots[:, None], members * roots
+            offsets *= roots[:, None]
+            shares = members * roots
         first[span, :] -= shares @ offsets
         if tally.scatter == "per-class":
             cuts = [0, *(edges[span.start + 1 : span.stop] - run.start).tolist(), rows.shape[0]]
@@ -182,18 +191,25 @@ def score(form: Form, block: Any, with_scores: bool) -> tuple[AnyArray, AnyArray
     product = _product(form, rows)
     with np.errstate(all="ignore"):
         offsets = rows - product.center
-        scores = (
-            product.form.evaluate(rows) if product.matrix is None else _multiplied(product, offsets)
-        )
+        if product.matrix is not None:
+            scores = _multiplied(product, offsets)
+        elif isinstance(form, Linear):
+            scores = np.matmul(offsets, form.weights, order=reducing_order(len(form.bias)))
+            scores += form.bias
+        else:
+            scores = product.form.evaluate(rows)
         offsets *= product.sensitivity
-        return leaders(form, scores, squared_norms(offsets)), scores
+        return leaders(form, scores, squared_norms(offsets), with_scores), scores
 
 
-def leaders(form: Form, scores: AnyArray, size: AnyArray) -> AnyArray:
-    """The best class of each row whose winner is beyond doubt, else DOUBTFUL."""
+def leaders(form: Form, scores: AnyArray, size: AnyArray, only_doubt: bool) -> AnyArray:
+    """The best class of each row whose winner is beyond doubt, else DOUBTFUL.
+
+    A caller that wants `only_doubt` gets 0 in place of each best class.
+    """
     xp = namespace(scores)
-    best = xp.argmax(scores, axis=1)
-    top = xp.take_along_axis(scores, best[:, None], axis=1)
+    top = xp.max(scores, axis=1, keepdims=True)
+    best = xp.zeros_like(size, dtype=xp.int64) if only_doubt else xp.argmax(scores, axis=1)
     bound = rounding_bound(size[:, None], top, *bound_terms(form, np.float64))
     behind = scores < top - bound
     n, n_classes = scores.shape

@@ -10,7 +10,6 @@ from discrim.engine.forms import Form, Linear, Quadratic
 from discrim.engine.rounding import DOUBTFUL
 from discrim.engine.sums import Sums, Tally
 from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import spans
 
 #: Without centering, terms this much larger than a score leave it too few digits.
 _MOST_CANCELLATION = 1e6
@@ -18,34 +17,21 @@ _MOST_CANCELLATION = 1e6
 
 def accumulate(tally: Tally) -> Sums:
     """Diagonal sums. Each absent value is a zero, which lies at −pivot."""
+    from discrim.engine.fused.compiler import read_only
+    from discrim.engine.fused.stored import add_stored
+
     X, codes, weights, pivots, _ = tally
-    n, n_classes = len(codes), len(pivots)
-    weights = np.ones(n) if weights is None else weights
-    stored, stored_weight, first, second = (np.zeros(pivots.size) for _ in range(4))
-    for rows in spans(n, max(1, n * (1 << 20) // max(1, X.values.nnz))):
-        block = X.values if rows.stop - rows.start == n else X.block(rows)
-        lengths = np.diff(block.indptr)
-        cells = np.repeat(codes[rows].astype(np.intp) * pivots.shape[1], lengths) + block.indices
-        each = np.repeat(weights[rows], lengths)
-        offsets = np.where(each > 0, block.data - pivots.ravel()[cells], 0)
-        for total, terms in (
-            (stored, np.sign(each)),
-            (stored_weight, each),
-            (first, each * offsets),
-            (second, each * offsets**2),
-        ):
-            np.add.at(total, cells, terms)
-    counts = np.bincount(codes[weights > 0], minlength=n_classes)
-    totals = np.bincount(codes, weights, n_classes)
-    absent = totals[:, None] - stored_weight.reshape(pivots.shape)
-    absent[stored.reshape(pivots.shape) == counts[:, None]] = 0
-    return Sums(
-        counts,
-        totals,
-        first.reshape(pivots.shape) - absent * pivots,
-        second.reshape(pivots.shape) + absent * pivots**2,
-        np.empty((0, 0, 0)),
-    )
+    weights = np.ones(len(codes)) if weights is None else weights
+    sums = np.zeros((*pivots.shape, 4))
+    parts = X.values.data, X.values.indices, X.values.indptr, codes, weights, pivots
+    arguments = [*(read_only(np.ascontiguousarray(part)) for part in parts), sums]
+    add_stored(*arguments)
+    stored, stored_weight, first, second = np.moveaxis(sums, 2, 0)
+    counts = np.bincount(codes[weights > 0], minlength=len(pivots))
+    totals = np.bincount(codes, weights, len(pivots))
+    absent = np.where(stored == counts[:, None], 0, totals[:, None] - stored_weight)
+    nothing = np.empty((0, 0, 0))
+    return Sums(counts, totals, first - absent * pivots, second + absent * pivots**2, nothing)
 
 
 def can_score(form: Form) -> bool:
@@ -87,7 +73,7 @@ def score(form: Form, block: Any, with_scores: bool) -> tuple[Array, Array]:
         if on_squares is not None:
             scores += squares @ on_squares
             terms = terms + terms**2 / np.sqrt(1 + np.abs(scores.max(axis=1)))
-        best = portable.leaders(form, scores, terms**2)
+        best = portable.leaders(form, scores, terms**2, with_scores)
         if with_scores:
             best[terms > _MOST_CANCELLATION * (1 + np.abs(scores.max(axis=1)))] = DOUBTFUL
     return best, scores

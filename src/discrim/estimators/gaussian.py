@@ -137,10 +137,15 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def _linear(self) -> Linear:
         """The rule about the prior-weighted mean, as scikit-learn has it, if that is accurate."""
         rule, priors = super()._linear(), self.model_.priors
-        if np.abs(rule.bias[priors > 0]).max() > 1e4:
-            return rule
-        common, offset = rule.weights @ priors, priors @ (self.model_.means - rule.center)
-        return Linear(rule.center, rule.weights - common[:, None], rule.bias + offset @ common / 2)
+        if "about the mean" not in rule.layouts:
+            common, offset = rule.weights @ priors, priors @ (self.model_.means - rule.center)
+            moved = Linear(
+                rule.center, rule.weights - common[:, None], rule.bias + offset @ common / 2
+            )
+            rule.layouts["about the mean"] = (
+                moved if abs(rule.bias[priors > 0]).max() < 1e4 else rule
+            )
+        return rule.layouts["about the mean"]  # type: ignore[no-any-return]
 
     def _scores(self, model: Model, X: Any) -> AnyArray:
         if len(model.classes) == 2 or is_dask(X) or not isinstance(model.rule, Linear):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from discrim.fitting.build import build
-from discrim.fitting.folds import Folded
+from discrim.fitting.folds import Fold, Folded
 from discrim.inputs.arrays import Array, to_host
 from discrim.model.model import Model
 from discrim.model.typicality import Calibration
@@ -17,13 +17,13 @@ _MOST_DRAWN = 2000
 def calibrated_out_of_fold(model: Model, folded: Folded) -> Model:
     """The model, with the distances of held-out rows under fits of its settings to the others."""
     model.require_distances()
-    settings, found = replace(model.settings, priors="equal", rank=None), []
-    for fold in folded:
+    settings = replace(model.settings, priors="equal", rank=None)
+
+    def own_distances(fold: Fold) -> tuple[Array, Array, Array]:
         each = to_host(build(settings, fold.training).squared_distances(fold.X))
-        found.append(
-            (each[np.arange(len(each)), fold.truth], fold.positions[fold.truth], fold.shares)
-        )
-    if not found:
+        return each[np.arange(len(each)), fold.truth], fold.positions[fold.truth], fold.shares
+
+    if not (found := folded.map(own_distances)):
         return model
     squares, owners, shares = map(np.concatenate, zip(*found, strict=True))
     # Sorting leaves no trace of which row each distance came from.

@@ -1,10 +1,10 @@
 """One pass that leaves all that cross-validation needs: each fold's moments, and held-out rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from discrim.inputs.arrays import Array, is_sparse, to_host
 from discrim.inputs.labels import Labels, join_labels
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, has_rows, no_rows
+from discrim.inputs.threads import parallel_map
 from discrim.moments import Moments, check_same_width, summarize
+
+T = TypeVar("T")
 
 N_FOLDS = 5
 
@@ -50,24 +53,37 @@ class Folded:
         """The number of observations that errors are measured on."""
         return float(self.moments.sizes.sum() if self.parts is None else len(self.held))
 
-    def __iter__(self) -> Iterator[Fold]:
-        """The folds that can be judged. A row whose class is absent from training is left out."""
+    def map(self, function: Callable[[Fold], T]) -> list[T]:
+        """The function of each fold that can be judged.
+
+        A row whose class is absent from training is left out.
+        """
         encoded = encode(self.held.y, self.held.X)
         weights = np.ones(len(self.held)) if self.held.weights is None else self.held.weights
         owners = np.searchsorted(self.moments.classes, encoded.classes)[encoded.codes]
         shares = weights / np.maximum(np.bincount(owners, weights), 1e-300)[owners]
-        for fold in range(N_FOLDS):
+
+        def of_fold(fold: int) -> T | None:
             inside = np.where(self.folds == EVERY_FOLD, 1 / N_FOLDS, self.folds == fold)
             training = self._training(fold, weights * (1 - inside), encoded)
             if training is None or len(training.classes) < 2:
-                continue
+                return None
             positions = np.searchsorted(self.moments.classes, training.classes)
             rows = np.flatnonzero(inside * weights * np.isin(owners, positions))
-            if len(rows):
-                truth = np.searchsorted(positions, owners[rows])
-                yield Fold(
-                    training, self.held.X.take(rows), truth, (shares * inside)[rows], positions
-                )
+            truth, held = np.searchsorted(positions, owners[rows]), (shares * inside)[rows]
+            return (
+                function(Fold(training, self.held.X.take(rows), truth, held, positions))
+                if len(rows)
+                else None
+            )
+
+        # Threads do not repay small folds, and large matrices would multiply the memory.
+        n_classes, d = self.moments.means.shape
+        if len(self.held) * d * n_classes > 1 << 18 and n_classes * d * d < 1 << 24:
+            results = parallel_map(of_fold, range(N_FOLDS), uses_blas=True)
+        else:
+            results = [of_fold(fold) for fold in range(N_FOLDS)]
+        return [result for result in results if result is not None]
 
     def _training(self, fold: int, weights: Array, encoded: Encoded) -> Moments | None:
         if self.parts is not None:

@@ -57,7 +57,8 @@ class Paths:
         for which in spans(n_classes, max(1, (1 << 17) // cells)):
             spread = class_spreads(columns, which).blended(self.pooled, blend[which])
             spectrum = spread.spectrum()
-            offsets = (self.rows - self.means[which, None]) * spread.variances[:, None] ** -0.5
+            offsets = self.rows - self.means[which, None]
+            offsets *= spread.variances[:, None] ** -0.5
             along, rest = spectrum.inverse(shrinkage)
             squares = along.mT @ (spectrum.project(offsets) ** 2).mT
             if isinstance(spread, Wide):

@@ -51,13 +51,15 @@ def tune(settings: Settings, folded: Folded, priors: Any) -> Model:
     chances = as_priors(priors, moments.classes, moments.weights)
     paths, singles = _candidates(settings, folded)
     points = [_Point(pooling, shrinkage) for pooling in paths for shrinkage in SHRINKAGES] + singles
-    losses, weight = np.zeros((len(points), 2)), 0.0
-    for fold in folded:
-        if chances[fold.positions].any():
-            losses += _judge(settings, fold, chances[fold.positions], paths, singles)
-            weight += fold.shares @ chances[fold.positions][fold.truth]
-    if weight == 0:
+
+    def judge(fold: Fold) -> tuple[Array, float] | None:
+        own = chances[fold.positions]
+        weight = float(fold.shares @ own[fold.truth])
+        return (_judge(settings, fold, own, paths, singles), weight) if weight else None
+
+    if not (judged := [result for result in folded.map(judge) if result is not None]):
         return _untuned(settings, folded, priors)
+    losses, weight = (np.sum(part, axis=0) for part in zip(*judged, strict=True))
     ranking = _ranking(settings, points, losses / weight, folded.n_held)
     chosen = _settings_at(settings, _Point(*ranking[0][1:3]))  # type: ignore[arg-type]
     return replace(build(chosen, moments, priors), ranking=ranking)

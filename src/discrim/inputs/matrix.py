@@ -127,7 +127,7 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
 def _as_csr(values: Any) -> Any:
     from scipy.sparse import csr_array
 
-    rows = csr_array(values)
+    rows = csr_array(values, dtype=np.float64 if values.dtype.char in "?eg" else None)
     if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()

@@ -74,7 +74,7 @@ def _standardizer(moments: Moments, notes: list[str]) -> tuple[Array, Array]:
 def _in_memory(X: Matrix) -> Any:
     """The rows, in a form that can be visited in any order."""
     if is_sparse(X.values):
-        return X.values.astype(np.float64) if X.values.dtype.kind == "b" else X.values
+        return X.values
     return to_host(X.values) if on_device(X.values) else X.block(slice(None))
 
 

@@ -123,7 +123,7 @@ def _sparse_epoch(
     """Here u = x ∘ scales + origin, whose second term is dense.
 
     So class k's weights are held as weights_k + drift[k, 0]·origin, and its history likewise with
-    drift[k, 1]. drift[k, 2] keeps weights_k·origin.
+    drift[k, 1]. drift[k, 2] keeps weights_k·origin. A column's weights lie together.
     """
     width, mistakes, length = origin.size, 0, 0.0
     biases, fixed = scores.size * width, _fixed_classes(scores)
@@ -134,10 +134,12 @@ def _sparse_epoch(
         for k in range(scores.size):
             scores[k] = weights[biases + k] + drift[k, 2]
         for at in range(starts[row], starts[row + 1]):
-            j = indices[at]
-            along += data[at] * scales[j] * origin[j]
+            column = np.uintp(indices[at])
+            value, own = data[at] * scales[column], weights[column * np.uintp(scores.size) :]
+            prefetch(weights, indices[min(at + AHEAD, indices.size - 1)] * scores.size)
+            along += value * origin[column]
             for k in range(scores.size):
-                scores[k] += data[at] * scales[j] * weights[k * width + j]
+                scores[k] += value * own[k]
         for k in range(scores.size):
             scores[k] += drift[k, 0] * (along + length)
         truth: Any = np.intp(codes[row])
@@ -149,8 +151,8 @@ def _sparse_epoch(
                     continue
                 for at in range(starts[row], starts[row + 1]):
                     j = indices[at]
-                    weights[k * width + j] += change * data[at] * scales[j]
-                    history[k * width + j] += change * data[at] * scales[j] * step
+                    weights[j * scores.size + k] += change * data[at] * scales[j]
+                    history[j * scores.size + k] += change * data[at] * scales[j] * step
                 drift[k, 0] += change
                 drift[k, 1] += change * step
                 drift[k, 2] += change * along
@@ -175,6 +177,7 @@ class Learner:
     ) -> None:
         """`start` holds the K × (d + 1) first weights, with the biases last."""
         self._n_classes, self._d = len(start), len(center)
+        self._order: Any = "F" if is_sparse(values) else "C"
         width = round_up(self._d, LANES)
         self._weights, self._history = (aligned_zeros(len(start) * (width + 1)) for _ in range(2))
         matrix, biases = self._parts(self._weights)
@@ -222,5 +225,5 @@ class Learner:
         return matrix + np.outer(drift, self._origin), biases
 
     def _parts(self, packed: Array) -> tuple[Array, Array]:
-        matrix = packed[: -self._n_classes].reshape(self._n_classes, -1)
+        matrix = packed[: -self._n_classes].reshape((self._n_classes, -1), order=self._order)
         return matrix[:, : self._d], packed[-self._n_classes :]
