@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from functools import partial
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import Perceptron
