@@ -10,6 +10,9 @@ the fused engine at any size.
 """
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -35,9 +38,26 @@ _FEWEST_ROWS = 16
 _FEWEST_HALVED = 4096
 
 
+#: A job over fewer bytes than this is over before a kernel has repaid its loading, unless its
+#: blocks are this many times as heavy as usual.
+_BRIEF_BYTES, _BRIEF_FACTOR = 1 << 29, 16
+_reluctance = ContextVar("reluctance", default=1)
+
+
+@contextmanager
+def one_pass_over(n_bytes: float) -> Iterator[None]:
+    """Say how large the files are whose blocks the passes inside will get."""
+    token = _reluctance.set(_BRIEF_FACTOR if n_bytes < _BRIEF_BYTES else 1)
+    try:
+        yield
+    finally:
+        _reluctance.reset(token)
+
+
 def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> ModuleType:
     n, d = values.shape
-    least = FUSED_WORK_ONCE_LOADED if same_bits and _FUSED in sys.modules else FUSED_WORK
+    loaded = same_bits and _FUSED in sys.modules
+    least = FUSED_WORK_ONCE_LOADED if loaded else FUSED_WORK * _reluctance.get()
     if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
         return portable
     return import_module(_FUSED)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -128,7 +129,7 @@ def parallel_map(
                     errors[i] = error
                     abandoned.set()
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(n_helpers)]
+    helpers = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(n_helpers)]
     try:
         work()
         for helper in helpers:

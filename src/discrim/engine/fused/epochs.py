@@ -130,16 +130,28 @@ def _sparse_epoch(
     for j in range(width):
         length += origin[j] ** 2
     for step in range(time, time + count):
-        along = 0.0
+        along = second = 0.0
         for k in range(scores.size):
             scores[k] = weights[biases + k] + drift[k, 2]
+        coming = _next_row(row, stride, codes.size)
+        prefetch(starts, _next_row(coming, stride, codes.size))
+        for at in range(starts[coming], starts[coming + 1], LANES):
+            prefetch(data, at)
+            prefetch(indices, at)
         for at in range(starts[row], starts[row + 1]):
-            column = np.uintp(indices[at])
-            value, own = data[at] * scales[column], weights[column * np.uintp(scores.size) :]
-            prefetch(weights, indices[min(at + AHEAD, indices.size - 1)] * scores.size)
+            column = np.uintp(indices[np.uintp(at)])
+            value, own = (
+                data[np.uintp(at)] * scales[column],
+                weights[column * np.uintp(scores.size) :],
+            )
             along += value * origin[column]
+            if fixed:
+                second += value * own[1]
+                continue
+            prefetch(weights, indices[min(at + AHEAD, indices.size - 1)] * scores.size)
             for k in range(scores.size):
                 scores[k] += value * own[k]
+        scores[1] += second
         for k in range(scores.size):
             scores[k] += drift[k, 0] * (along + length)
         truth: Any = np.intp(codes[row])
@@ -150,15 +162,19 @@ def _sparse_epoch(
                 if k < fixed:
                     continue
                 for at in range(starts[row], starts[row + 1]):
-                    j = indices[at]
-                    weights[j * scores.size + k] += change * data[at] * scales[j]
-                    history[j * scores.size + k] += change * data[at] * scales[j] * step
+                    column = np.uintp(indices[np.uintp(at)])
+                    cell, value = (
+                        np.uintp(np.intp(column) * scores.size + k),
+                        data[np.uintp(at)] * scales[column],
+                    )
+                    weights[cell] += change * value
+                    history[cell] += change * value * step
                 drift[k, 0] += change
                 drift[k, 1] += change * step
                 drift[k, 2] += change * along
                 weights[biases + k] += change * bias_rate
                 history[biases + k] += change * bias_rate * step
-        row = _next_row(row, stride, codes.size)
+        row = coming
     return mistakes
 
 

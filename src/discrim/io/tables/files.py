@@ -17,6 +17,7 @@ from discrim.io.tables.opening import (
     connected,
     open_sheet,
     report,
+    total_bytes,
 )
 from discrim.io.tables.plan import Request
 from discrim.io.tables.sheet import Layout, Sheet
@@ -49,8 +50,7 @@ class Files:
         """Whether all the rows are known to fit comfortably in memory."""
         if 0 not in self._held:
             return False
-        sizes = (path.stat().st_size for path in self.paths[1:] if path.is_file())
-        return self._held[0].small and sum(sizes) <= 1 << 22
+        return self._held[0].small and total_bytes(self.paths[1:]) <= 1 << 22
 
     @property
     def notes(self) -> list[str]:

@@ -7,13 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from discrim.engine.choice import one_pass_over
 from discrim.fitting.fit import fit
 from discrim.fitting.merging import update as update_model
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.sources import Batch, as_batch, has_rows
 from discrim.io.tables.cells import whole
 from discrim.io.tables.files import Files, training_files
-from discrim.io.tables.opening import Paths, Progress
+from discrim.io.tables.opening import Paths, Progress, total_bytes
 from discrim.io.tables.plan import Column, Request
 from discrim.io.tables.reading import all_rows, joined
 from discrim.io.tables.sheet import Layout
@@ -78,7 +79,8 @@ def fit_table(
     ) as files:
         if files.reader.roles.label is None:
             raise _no_label(files)
-        model = files.settle(partial(job, files))
+        with one_pass_over(total_bytes(files.paths)):
+            model = files.settle(partial(job, files))
     found, (roles, plan) = files.findings, (files.reader.roles, files.reader.plan)
     return TableFit(
         model, roles.label, found.n_rows, found.n_missing, plan.left_out, (*files.notes,)

@@ -32,6 +32,11 @@ def as_paths(data: Paths) -> list[Path]:
     return paths
 
 
+def total_bytes(paths: Sequence[Path]) -> int:
+    """The size of the files. A pipe counts as nothing."""
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
 def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet:
     """Open a table by its extension. `hints` are names that are expected in its header."""
     suffix = path.suffix.lower()
