@@ -75,14 +75,14 @@ def chart(ratios, path):
     """Each case's ratio as a bar, with its goal as a tick."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 2.9), layout="constrained")
+    figure = Figure(figsize=(9.6, 2.9), layout="constrained")
     for column, (shape, ax) in enumerate(
         zip(SHAPES, figure.subplots(1, 3, sharex=True, sharey=True), strict=True)
     ):
         names, values = [" ".join(case) for case in GOALS], [ratios[shape, *case] for case in GOALS]
         goals = [goal[column] for goal in GOALS.values()]
         ax.barh(names, np.subtract(values, 1), 0.65, left=1, color="#56B4E9")
-        ax.scatter(goals, names, marker="|", s=200, color="black", label="goal")
+        ax.scatter(goals, names, marker="|", s=200, color="black")
         for name, value, goal in zip(names, values, goals, strict=True):
             ax.text(
                 1.12 * max(value, goal),
@@ -95,8 +95,9 @@ def chart(ratios, path):
         ax.set(xscale="log", xlim=(1, 300), ylim=(len(names) - 0.4, -0.6))
         ax.set_xticks([1, 10, 100], ["1×", "10×", "100×"])
         ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False, loc="lower right")
-    figure.supxlabel("Times faster than scikit-learn's fastest solver", fontsize=10)
+    figure.supxlabel(
+        "Times faster than scikit-learn's fastest solver. Black ticks are goals.", fontsize=10
+    )
     figure.savefig(path, dpi=150)
 
 

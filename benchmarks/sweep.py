@@ -62,6 +62,8 @@ def compare(rng):
     calls = {"fit": lambda e: e.fit(X, y, **extra), "predict": lambda e: e.predict(X)}
     if method != "least-squares":
         calls["predict_proba"] = lambda e: e.predict_proba(X)
+    for call in calls.values():
+        call(ours)  # Any compiling happens here.
     name = f"{method}, {n:,} × {d:,}, {n_classes:,} classes, {dtype}, {container}, {kind}"
     name += ", weights" * weighted
     times = [

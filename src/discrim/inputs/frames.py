@@ -12,7 +12,7 @@ from discrim.inputs.errors import DataError, listing
 #: Up to this many cells, one copy is quicker than converting block by block.
 _COPY_CELLS = 1 << 20
 #: Wider frames are copied too if they have fewer rows than this, as each column costs a call.
-_COPY_ROWS = 1024
+_COPY_ROWS = 8192
 
 
 class FrameRows:
