@@ -4,6 +4,7 @@ Public names are imported on first use, so `import discrim` costs next to nothin
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -87,8 +88,10 @@ _MODULES = {
     "plotting": ["plot"],
     "reporting": ["Report", "report"],
 }
+_HAS_RASTER = find_spec("rasterio") is not None
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = sorted(_HOMES)
+# Without the extra, `import *` and `help` pass over its names, and each says how to install it.
+__all__ = sorted(name for name in _HOMES if _HOMES[name] != "io.rasters" or _HAS_RASTER)
 
 
 def __getattr__(name: str) -> Any:
