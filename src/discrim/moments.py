@@ -67,8 +67,7 @@ class Moments(Frozen):
     @cached_property
     def grand_mean(self) -> Array:
         """The mean of all the rows."""
-        shares = self.weights / self.weights.sum()
-        return np.asarray(self.means[0] + shares @ (self.means - self.means[0]))
+        return weighted_mean(self.means, self.weights)
 
     def divisors(self, unbiased: bool = True) -> Array:
         """What each class's scatter is divided by. The pooled divisor is their sum."""
@@ -131,6 +130,11 @@ class Moments(Frozen):
             f"Moments({self.counts.sum():,} rows, {self.means.shape[1]:,} features, "
             f"{len(self.classes):,} classes, {self.scatter} scatter)"
         )
+
+
+def weighted_mean(points: Array, weights: Array) -> Array:
+    """The mean of some points, summed about the first so that a constant column stays exact."""
+    return np.asarray(points[0] + (weights / weights.sum()) @ (points - points[0]))
 
 
 def moments_of(source: Source, scatter: Scatter) -> Moments:

@@ -1,6 +1,6 @@
 """Which engine runs a pass.
 
-The fused engine is several times faster, but loading Numba takes over half a second. So it gets
+The fused engine is several times faster, but loading Numba takes about half a second. So it gets
 host arrays that are large enough for the difference to be felt. The portable engine gets the
 rest: small inputs, arrays on a device, and very wide ones, where BLAS is already at the floor.
 

@@ -95,14 +95,11 @@ def accumulate(tally: Tally) -> Sums:
     n_classes, d = pivots.shape
     like = X.values if on_device(X.values) else pivots
     order, edges = rows_by_class(codes, weights, n_classes, like)
-    xp, pivots, positions = (
-        namespace(like),
-        beside(pivots, like),
-        beside(np.arange(n_classes), like),
-    )
+    xp, pivots = namespace(like), beside(pivots, like)
+    positions = beside(np.arange(n_classes), like)
     sorted_codes = xp.repeat(positions, beside(edges[1:] - edges[:-1], like))
     all_roots = None if weights is None else beside(np.sqrt(weights), like)
-    first, second = (xp.zeros(pivots.shape, dtype=xp.float64, device=pivots.device) for _ in "12")
+    first, second = xp.zeros_like(pivots), xp.zeros_like(pivots)
     products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
     size = max(block_cells(like) // d, max(2048, 2 * d) if tally.n_matrices else 16)
     for run, span in _sorted_blocks(edges, size):

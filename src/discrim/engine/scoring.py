@@ -9,7 +9,7 @@ import numpy as np
 from discrim.engine import choice, portable
 from discrim.engine.forms import Form, Nearest, reducing_order
 from discrim.engine.rounding import DOUBTFUL, settled_scores
-from discrim.inputs.arrays import AnyArray, Array, beside, is_sparse, namespace, on_device, to_host
+from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
 from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
@@ -75,8 +75,7 @@ def _run(engine: ModuleType, fill: Callable[[slice], None], runs: list[slice]) -
 
 def _pass(engine: ModuleType, form: Form, X: Matrix, rows: slice, with_scores: bool) -> Any:
     """Run an engine on a block. Gives the best classes, the scores and the doubtful rows."""
-    whole = rows.stop - rows.start == X.shape[0] and is_sparse(X.values)
-    block = X.values if whole else X.block(rows)
+    block = X.block(rows)
     if isinstance(form, Nearest) and callable(form.metric):
         X.check(block := X.dense(rows), range(rows.start, rows.stop))
     best, scores = engine.score(form, block, with_scores)

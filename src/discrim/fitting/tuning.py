@@ -12,7 +12,7 @@ from discrim.fitting.paths import Paths
 from discrim.inputs.arrays import Array, to_host
 from discrim.model.estimation import Shrinkage
 from discrim.model.model import Candidate, Model
-from discrim.model.priors import as_priors
+from discrim.model.priors import as_priors, log_priors
 from discrim.model.settings import Settings
 
 POOLINGS = (1.0, 0.75, 0.5, 0.25, 0.0)
@@ -104,13 +104,13 @@ def _judge(
 ) -> Array:
     """Each candidate's weighted sums of errors and of Brier losses on one fold."""
     weights = fold.shares * priors[fold.truth]
-    log_priors = np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0)[:, None]
+    bias = log_priors(priors)[:, None]
     losses = []
     paths = Paths(fold.training, fold.X, settings.unbiased is not False) if poolings else None
     for pooling in poolings:
         if paths is not None and paths.exist:
             scores = paths.scores(pooling, np.array(SHRINKAGES))
-            losses.append(_losses(scores + log_priors, fold.truth, weights))
+            losses.append(_losses(scores + bias, fold.truth, weights))
         else:
             losses.append(np.full((len(SHRINKAGES), 2), np.nan))
     for point in singles:

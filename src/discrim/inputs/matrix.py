@@ -47,6 +47,8 @@ class Matrix:
 
     def block(self, rows: slice | Array) -> Any:
         """Some rows, where they live: a NumPy array, a CSR matrix or a device array."""
+        if is_sparse(self.values) and isinstance(rows, slice) and rows == slice(0, self.shape[0]):
+            return self.values  # Slicing would copy it.
         if not on_device(self.values):
             return self.values[rows]
         if isinstance(rows, slice):

@@ -12,6 +12,7 @@ from discrim.inputs.arrays import Array, Frozen
 from discrim.inputs.labels import class_positions
 from discrim.inputs.limits import check_memory
 from discrim.model.gaussians import Gaussians
+from discrim.model.priors import log_priors
 
 
 class Discriminant(NamedTuple):
@@ -35,8 +36,7 @@ class Discriminants(Frozen):
     def of_gaussians(cls, classes: Array, gaussians: Gaussians, priors: Array) -> "Discriminants":
         """The textbook's: w = Σ⁻¹μ and w0 = −½ μᵀΣ⁻¹μ + ln P, less ½ ln |Σ_k| if that varies."""
         means = gaussians.means
-        with np.errstate(divide="ignore"):
-            w0 = np.log(priors)
+        w0 = log_priors(priors)
         if gaussians.shared:
             w = gaussians.solve(means)
             return cls(classes, w, w0 - 0.5 * np.vecdot(w, means))

@@ -72,8 +72,9 @@ def estimate(
         factors: Factors = _uncorrelated(columns, structure, pooling, notes)
         return Estimate(_gaussians(moments, columns, factors), np.zeros(1), notes)
     spread = pooled_spread(columns, ridge)
-    unshrunk = shrinkage != "auto" and shrinkage < _NEGLIGIBLE
-    pooled = mend_pooled(columns, spread, notes) if unshrunk else Pooled(columns, spread)
+    if shrinkage != "auto" and shrinkage < _NEGLIGIBLE:
+        shrinkage = 0.0
+    pooled = mend_pooled(columns, spread, notes) if shrinkage == 0 else Pooled(columns, spread)
     if pooling == 1:
         factors, amounts = _shared(pooled, shrinkage)
         textbook = not amounts.any()
@@ -135,7 +136,7 @@ def mend_pooled(columns: Columns, spread: Spread, notes: list[str]) -> Pooled:
 def _shrinkages(spread: Spread, asked: Shrinkage, dof: Array, least: float) -> Array:
     if asked == "auto":
         return oracle_shrinkage(spread, dof)
-    return np.full(len(dof), max(asked if asked >= _NEGLIGIBLE else 0.0, least))
+    return np.full(len(dof), max(asked, least))
 
 
 def _shared(pooled: Pooled, shrinkage: Shrinkage) -> tuple[Factors, Array]:
@@ -153,7 +154,7 @@ def class_pooling(columns: Columns, pooling: float, singular: Array) -> Array:
     return np.where(borrows, r / (r + dof), pooling)
 
 
-def class_chunks(columns: Columns, spread: Spread) -> list[slice]:
+def _class_chunks(columns: Columns, spread: Spread) -> list[slice]:
     """Runs of classes whose covariances fit in the cache together."""
     n_classes, r = columns.own.shape
     return spans(
@@ -167,8 +168,7 @@ def _per_class(
     """The factors, each class's shrinkage, and whether all are the plain sample covariances."""
     columns, shared, least, _ = pooled
     n_classes, r = columns.own.shape
-    unshrunk = shrinkage != "auto" and shrinkage < _NEGLIGIBLE
-    singular = unshrunk & ((columns.moments.counts <= r) | (least > 0))
+    singular = (shrinkage == 0) & ((columns.moments.counts <= r) | (least > 0))
     amounts = np.zeros(n_classes)
 
     def factorize(which: slice) -> tuple[Factors, Array]:
@@ -181,7 +181,7 @@ def _per_class(
         noise = columns.noise(spread.variances, columns.rounding[which]) * judged[:, None]
         return spread.shrunk(amounts[which]).factorize(noise)
 
-    chunks = class_chunks(columns, shared)
+    chunks = _class_chunks(columns, shared)
     matrices = np.empty((n_classes, r, r)) if len(chunks) > 1 else None
     for which in chunks:
         factors, failed = factorize(which)

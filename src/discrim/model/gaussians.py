@@ -12,6 +12,8 @@ from discrim.engine.scoring import map_scores
 from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, to_host
 from discrim.inputs.matrix import Matrix
 from discrim.model.flatness import independent_columns
+from discrim.model.priors import log_priors
+from discrim.moments import weighted_mean
 
 
 class Canonical(NamedTuple):
@@ -106,10 +108,9 @@ class Gaussians(Frozen):
 
     def rule(self, priors: Array) -> Linear | Quadratic:
         """The Bayes rule, with scores ln p(x | k) + ln P_k up to a constant for each row."""
-        log_priors = np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0)
         if self._linear is not None:
-            return replace(self._linear, bias=self._linear.bias + log_priors)
-        bias = log_priors - 0.5 * self.factors.log_determinants()
+            return replace(self._linear, bias=self._linear.bias + log_priors(priors))
+        bias = log_priors(priors) - 0.5 * self.factors.log_determinants()
         return Quadratic(self.means, self.used, self.factors, bias)
 
     @cached_property
@@ -166,7 +167,7 @@ class Gaussians(Frozen):
         On each axis, the first class whose mean is clear of the center scores below zero.
         """
         shares = self.weights / self.weights.sum()
-        center = self.means[0] + shares @ (self.means - self.means[0])
+        center = weighted_mean(self.means, self.weights)
         between = np.sqrt(shares)[:, None] * self.whiten(self.means - center)
         left, values, right = np.linalg.svd(between, full_matrices=False)
         count = min(len(self.means) - 1, len(self.used))

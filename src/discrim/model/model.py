@@ -31,7 +31,7 @@ from discrim.model import decisions, posterior, summary, templates
 from discrim.model.canonical import canonical_axes
 from discrim.model.discriminants import Discriminants
 from discrim.model.gaussians import Canonical, Gaussians
-from discrim.model.priors import as_costs, as_priors, equivalent_weights, kind_of_priors
+from discrim.model.priors import as_costs, as_priors, equivalent_weights, kind_of_priors, log_priors
 from discrim.model.settings import Settings
 from discrim.model.typicality import Calibration, Tails, formula_tails
 from discrim.moments import Moments
@@ -182,8 +182,7 @@ class Model(Frozen):
     def log_density(self, X: Matrix) -> AnyArray:
         """ln p(x), of the mixture of the classes by their priors, in the features in use."""
         gaussians = self.require_gaussians("density")
-        with np.errstate(divide="ignore"):
-            heights = gaussians.log_normalizers() + np.log(self.priors)
+        heights = gaussians.log_normalizers() + log_priors(self.priors)
 
         def of_block(rows: Matrix) -> AnyArray:
             squares = gaussians.squared_distances(rows)

@@ -35,6 +35,11 @@ def as_priors(priors: Any, classes: Array, weights: Array) -> Array:
     return np.asarray(values / values.sum())
 
 
+def log_priors(priors: Array) -> Array:
+    """ln P, which is −∞ for a prior of zero."""
+    return np.asarray(np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0))
+
+
 def _in_order(priors: Mapping[Any, Any], classes: Array) -> list[Any]:
     given = dict(zip(class_positions(classes, priors).tolist(), priors.values(), strict=True))
     if absent := [label for k, label in enumerate(classes) if k not in given]:

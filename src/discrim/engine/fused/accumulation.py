@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.fused.cells import flat, load_some, transpose
+from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some, transpose
 from discrim.engine.fused.compiler import aligned_zeros, helper, kernel, read_only, round_up
 from discrim.engine.fused.vectors import (
     REGISTER_BYTES,
@@ -26,9 +26,6 @@ from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import spans
 from discrim.inputs.threads import parallel_map, thread_count, until_abandoned
 
-#: The columns that are handled at once. Rows are padded to a multiple of it.
-LANES = 8
-LANE_BYTES = 8 * LANES
 #: The rows of a matrix that are summed at once: eight registers' worth.
 DEPTH = REGISTER_BYTES // 8
 #: The rows of a column-major block that are transposed at once.

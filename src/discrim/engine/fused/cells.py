@@ -9,6 +9,10 @@ from discrim.engine.fused.compiler import helper, read_only
 from discrim.engine.fused.vectors import SQUARE, lanes, load, load_first, prefetch, transpose_square
 from discrim.inputs.arrays import Array
 
+#: The columns of a row that are handled at once, in float64. Rows are padded to a multiple of it.
+LANES = 8
+LANE_BYTES = 8 * LANES
+
 
 def flat(block: Array) -> tuple[Array, int, int, int, int]:
     """A block's cells, its shape and its two steps, one of which is 1.

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.fused.cells import flat, load_some
+from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some
 from discrim.engine.fused.compiler import aligned_zeros, helper, kernel, read_only, round_up
 from discrim.engine.fused.vectors import convert, load, multiply_add, prefetch, store, total, zeros
 from discrim.inputs.arrays import Array, is_sparse
 
-LANES = 8
-LANE_BYTES = 8 * LANES
 #: How many rows ahead memory is fetched.
 AHEAD = 12
 
