@@ -408,6 +408,12 @@ def test_least_squares_warns_of_a_masked_class():
     assert_allclose(model.scores(X), design @ np.linalg.lstsq(design, np.eye(3)[y])[0], atol=1e-10)
 
 
+def test_masking_is_found_among_rows_of_zero_weight():
+    X, y = blobs(apart=0, n_classes=4)
+    with pytest.warns(DataWarning, match="masks class 1"):
+        discrim.fit(X + 8 * y[:, None], y, "least-squares", sample_weight=y < 3)
+
+
 def test_covariances_beyond_memory_are_refused_before_they_are_allocated():
     X = np.broadcast_to(np.float32(1), (400_000, 200_000))
     with pytest.raises(DataError, match="GB of memory.*diagonal"):

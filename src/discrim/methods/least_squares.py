@@ -105,11 +105,7 @@ def _solve_within(moments: Moments, ridge: float) -> tuple[Array, list[str]]:
 def _masking(task: Task, rule: Linear) -> list[str]:
     """A note on the classes that the rule misses though their rows are easy to tell apart."""
     moments, rows = task.moments, task.rows
-    if (
-        rows is None
-        or len(moments.classes) < 3
-        or (rows.weights is not None and not rows.weights.all())
-    ):
+    if rows is None or len(moments.classes) < 3:
         return []
     # A class whose own mean is not clearly its own may be masked. Most fits have none.
     at_means = rule.evaluate(moments.means)
@@ -117,8 +113,9 @@ def _masking(task: Task, rule: Linear) -> list[str]:
     np.fill_diagonal(at_means, -np.inf)
     if not (suspect := own < at_means.max(axis=1) + 0.1 * np.abs(own)).any():
         return []
-    if len(rows) > _INSPECTED_ROWS:
-        rows = rows[np.linspace(0, len(rows) - 1, _INSPECTED_ROWS, dtype=np.intp)]
+    counted = range(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
+    places = np.linspace(0, len(counted) - 1, min(len(counted), _INSPECTED_ROWS), dtype=np.intp)
+    rows = rows[places if isinstance(counted, range) else counted[places]]
     positions = np.arange(len(moments.classes))
     truth = np.searchsorted(moments.classes, rows.y.decoded())
     counts = np.bincount(truth, minlength=len(positions))
