@@ -1,88 +1,108 @@
-"""Shapes, dtypes, containers and labels drawn at random, to find the worst ratios.
+"""Every call on cases drawn at random, beside its peer, to find the worst ratios.
 
 Run it as `python -m benchmarks.sweep [SEED] [COUNT]`.
 """
 
 import sys
 import warnings
+from collections import defaultdict
+from functools import partial
 
 import numpy as np
-import pandas as pd
-import polars as pl
+from scipy.special import chdtrc
 from sklearn.base import clone
+from sklearn.metrics import pairwise_distances, pairwise_distances_argmin
 
 import discrim
-from benchmarks.peers import SCIKIT_LEARN, overlapping
+from benchmarks.cases import JOBS, draw
 from benchmarks.timing import best_time, header, row, shown
 
-ESTIMATORS = {
-    "minimum-distance": discrim.MinimumDistanceClassifier(),
-    "lda": discrim.LinearDiscriminant(),
-    "qda": discrim.QuadraticDiscriminant(),
-    "naive-bayes": discrim.NaiveBayes(),
-    "least-squares": discrim.LeastSquaresClassifier(),
-}
-CONTAINERS = {
-    "C": np.ascontiguousarray,
-    "Fortran": np.asfortranarray,
-    "pandas": lambda X: pd.concat({f"x{j}": pd.Series(c) for j, c in enumerate(X.T)}, axis=1),
-    "Polars": lambda X: pl.DataFrame(X, orient="row"),
-}
-LABELS = {
-    "whole": lambda y: y,
-    "text": lambda y: np.array([f"class {k}" for k in range(y.max() + 1)])[y],
-    "series": lambda y: pd.Series(LABELS["text"](y)),
-}
+METRICS = {"minimum-distance": "euclidean"} | {m: m for m in ("manhattan", "chebyshev", "cosine")}
 
 
-def draw(rng):
-    """A case that scikit-learn can fit, within a few seconds."""
-    while True:
-        n, d, n_classes = (
-            round(np.exp(rng.uniform(*np.log(ends)))) for ends in ((20, 1e7), (1, 5000), (2, 5000))
-        )
-        method = rng.choice(list(ESTIMATORS))
-        enough = n > n_classes * (2 * d + 2 if method == "qda" else 4) and n > 2 * d
-        work = n * d * n_classes * {"qda": d / 20 + 1, "naive-bayes": 1}.get(method, 0.02)
-        if enough and n * (d + n_classes) < 6e7 and work < 5e8:
-            return str(method), n, d, n_classes
+def peer_classify(peer, X):
+    """What `classify` gives, from one pass of a quadratic rule's scores and a χ² tail."""
+    scores = peer._decision_function(X)
+    best, top = scores.argmax(axis=1), scores.max(axis=1)
+    posterior = 1 / np.exp(scores - top[:, None]).sum(axis=1)
+    return peer.classes_[best], posterior, chdtrc(X.shape[1], np.abs(2 * top))
 
 
-def compare(rng):
-    method, n, d, n_classes = draw(rng)
-    dtype, container, kind = (
-        str(rng.choice(list(among)))
-        for among in (("float32", "float64", "uint8"), CONTAINERS, LABELS)
-    )
-    X, y = overlapping(n, d, n_classes, dtype)
-    X, y = CONTAINERS[container](X), LABELS[kind](y)
-    weighted = method in ("naive-bayes", "least-squares") and rng.random() < 0.5
-    extra = {"sample_weight": rng.uniform(0.5, 2, n)} if weighted else {}
-    ours, theirs = clone(ESTIMATORS[method]), clone(SCIKIT_LEARN[method][0])
-    calls = {"fit": lambda e: e.fit(X, y, **extra), "predict": lambda e: e.predict(X)}
-    if method != "least-squares":
-        calls["predict_proba"] = lambda e: e.predict_proba(X)
-    for call in calls.values():
-        call(ours)  # Any compiling happens here.
-    name = f"{method}, {n:,} × {d:,}, {n_classes:,} classes, {dtype}, {container}, {kind}"
-    name += ", weights" * weighted
-    times = [
-        [best_time(lambda c=call, e=e: c(e), 0.2, 3) for e in (ours, theirs)]
-        for call in calls.values()
-    ]
-    row(name, *(f"{b / a:.1f}× ({shown(a)})" for a, b in times), *[""] * (3 - len(times)))
-    return [b / a for a, b in times]
+def peer_classify_linear(peer, X):
+    """The same for lda, with the distance from the chosen class."""
+    posterior = peer.predict_proba(X)
+    best = posterior.argmax(axis=1)
+    root = np.linalg.inv(np.linalg.cholesky(peer.covariance_)).T
+    white = (np.asarray(X) - peer.means_[best]) @ root
+    return peer.classes_[best], posterior.max(axis=1), chdtrc(X.shape[1], np.vecdot(white, white))
+
+
+def calls(case, estimator, peer):
+    """For each call on rows, ours and the peer's."""
+    model = estimator.model_
+    ours = estimator if case.interface == "estimator" else model
+    found = {"predict": (ours.predict, peer.predict)}
+    if case.job in METRICS:
+        nearest = {"Y": model.means.astype(peer.centroids_.dtype), "metric": METRICS[case.job]}
+        found["distances"] = model.distances, partial(pairwise_distances, **nearest)
+        if case.job != "minimum-distance":
+            argmin = partial(pairwise_distances_argmin, **nearest)
+            found["predict"] = ours.predict, lambda X: peer.classes_[argmin(X)]
+    if model.gaussians is None:
+        if case.job not in METRICS:
+            scores = estimator.decision_function if ours is estimator else model.scores
+            found["scores"] = scores, peer.decision_function
+        return found
+    found["predict_proba"] = ours.predict_proba, peer.predict_proba
+    found["predict_log_proba"] = ours.predict_log_proba, peer.predict_log_proba
+    if "lda" in case.job:
+        found["transform"] = ours.transform, peer.transform
+    if case.job in ("lda", "qda"):
+        theirs = peer_classify if case.job == "qda" else peer_classify_linear
+        found["classify"] = model.classify, partial(theirs, peer)
+    return found
+
+
+def compare(case):
+    """Print a case's row. Gives the times of each call: ours and the peer's."""
+    X, y, extra, asked = case.data()
+    estimator, peer = clone(JOBS[case.job].ours), clone(JOBS[case.job].theirs)
+    fit, peer_fit = partial(estimator.fit, X, y, **extra), partial(peer.fit, X, y, **extra)
+    settings = fit().model_.settings
+    peer_fit()
+    if case.interface == "Model":
+        fit = partial(discrim.fit, X, y, settings.method, **settings.options, **extra)
+    pairs = {"fit": (fit, peer_fit)} | {
+        name: (partial(ours, asked), partial(theirs, asked))
+        for name, (ours, theirs) in calls(case, estimator, peer).items()
+    }
+    # The perceptrons and the shrinkages differ by design.
+    if case.job in METRICS or case.job in ("naive-bayes", "lda", "qda", "least-squares"):
+        differing = np.count_nonzero(np.not_equal(*(call() for call in pairs["predict"])))
+        if differing > 1 + 0.02 * case.asked:
+            row(case, f"not timed: {differing:,} labels differ")
+            return {}
+    times = {name: [best_time(call, 0.1, 4) for call in pair] for name, pair in pairs.items()}
+    row(case, ", ".join(f"{name} {b / a:.1f}× ({shown(a)})" for name, (a, b) in times.items()))
+    return times
+
+
+def summarize(ratios):
+    """Print the spread of the ratios of each call."""
+    header("Call", "Cases", "Least", "Median", "Below 2×", "Below 1×")
+    for name, values in (ratios | {"all": np.concatenate(list(ratios.values()))}).items():
+        spread = (f"{statistic(values):.1f}×" for statistic in (np.min, np.median))
+        row(name, len(values), *spread, *(np.less(values, bar).sum() for bar in (2, 1)))
 
 
 def main(seed=0, count=40):
     warnings.simplefilter("ignore")
-    rng = np.random.default_rng(int(seed))
-    header("Estimator against scikit-learn's", "fit", "predict", "predict_proba")
-    ratios = np.concatenate([compare(rng) for _ in range(int(count))])
-    print(
-        f"\n{len(ratios)} calls: least {ratios.min():.1f}×, median {np.median(ratios):.1f}×, "
-        f"{np.sum(ratios < 2)} below 2× and {np.sum(ratios < 1)} below 1×"
-    )
+    rng, ratios = np.random.default_rng(int(seed)), defaultdict(list)
+    header("Method, rows (rows asked about) × features", "Times faster than the peer (our time)")
+    for _ in range(int(count)):
+        for name, (ours, theirs) in compare(draw(rng)).items():
+            ratios[name].append(theirs / ours)
+    summarize(ratios)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ def best_time(call, seconds=1.0, most=7):
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        time.sleep(0.15)
+        _wait_for_idle_threads()
         first = _timed(call, 1)
         if first > 10 * seconds:
             return first
@@ -21,6 +21,14 @@ def best_time(call, seconds=1.0, most=7):
         while len(times) < most and sum(times) * repeats < seconds:
             times.append(_timed(call, repeats))
     return min(times)
+
+
+def _wait_for_idle_threads():
+    for _ in range(30):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def _timed(call, repeats):

@@ -7,8 +7,8 @@ from scipy.spatial.distance import cdist
 
 import discrim
 from discrim.engine import choice, portable
+from discrim.engine.asks import Ask
 from discrim.inputs import sources
-from discrim.inputs.matrix import as_matrix
 
 from support import blobs, oracle_posterior, quiet_fit
 
@@ -189,5 +189,5 @@ def test_more_distinct_objects_than_the_hash_table_holds():
 
 def test_the_engine_under_test_is_the_one_that_runs(engine):
     X, y = blobs()
-    chosen = choice.for_scores(discrim.fit(X, y, "qda").rule, as_matrix(X).values, False)
+    chosen = choice.for_scores(discrim.fit(X, y, "qda").rule, X, Ask.LABELS)
     assert (chosen is portable) == (engine == "portable")

@@ -10,7 +10,9 @@ from scipy import sparse
 
 import discrim
 from discrim.engine import halves
+from discrim.engine.asks import Ask
 from discrim.inputs.arrays import to_host
+from discrim.inputs.matrix import Matrix
 
 from support import blobs, quiet_fit
 
@@ -133,5 +135,6 @@ def test_a_float16_first_pass_changes_no_label(method, unit, shift, dtype, libra
     if library == "torch" and module.cuda.is_available():
         there = there.cuda()
     assert halves.can_score(model.rule)
-    assert_array_equal(to_host(halves.score(model.rule, there, False)[0]), model.predict(rows))
+    found = halves.score(model.rule, Matrix(there), slice(None), Ask.LABELS)
+    assert_array_equal(to_host(found.best), model.predict(rows))
     assert_array_equal(to_host(model.predict(there)), model.predict(rows))

@@ -13,17 +13,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from discrim.engine import halves, portable, sparse
-from discrim.engine.factors import LowRank, Triangular
-from discrim.engine.forms import Form, Linear, Nearest, Quadratic
+from discrim.engine.asks import Ask
+from discrim.engine.factors import LowRank
+from discrim.engine.forms import Expanded, Form, Linear, multiplications
 from discrim.engine.sums import Tally
 from discrim.inputs.arrays import is_sparse, on_device, on_gpu
 
-#: Work is counted in the time that the portable engine takes over one cell, a few nanoseconds.
+#: Work is counted in the time that the portable engine takes over one cell, about a nanosecond.
 FUSED_WORK = 1 << 18
 FUSED_WORK_ONCE_LOADED = 1 << 10
 _FUSED = "discrim.engine.fused"
@@ -60,6 +64,11 @@ def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> M
     least = FUSED_WORK_ONCE_LOADED if loaded else FUSED_WORK * _reluctance.get()
     if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
         return portable
+    return _fused()
+
+
+@cache
+def _fused() -> ModuleType:
     return import_module(_FUSED)
 
 
@@ -76,17 +85,25 @@ def for_sums(tally: Tally) -> ModuleType:
     return portable if too_wide else _by_work(tally.X.values)
 
 
-def for_scores(form: Form, values: Any, with_scores: bool) -> ModuleType:
+def for_scores(form: Form, values: Any, ask: Ask) -> ModuleType:
     """The engine that scores."""
     n, d = values.shape
-    if is_sparse(values) and sparse.can_score(form):
-        return sparse
-    if not with_scores and n >= _FEWEST_HALVED and on_gpu(values) and halves.can_score(form):
-        return halves
-    factors = form.factors if isinstance(form, Quadratic) else None
-    custom = isinstance(form, Nearest) and callable(form.metric)
-    if custom or isinstance(factors, LowRank) or d > _WIDEST_TILE or n < _FEWEST_ROWS:
+    if not isinstance(values, np.ndarray):
+        if is_sparse(values) and sparse.can_score(form):
+            return sparse
+        if ask is Ask.LABELS and n >= _FEWEST_HALVED and on_gpu(values) and halves.can_score(form):
+            return halves
+    if "work" not in form.layouts:
+        form.layouts["work"] = _work_per_row(form)
+    if form.layouts["work"] is None or d > _WIDEST_TILE or n < _FEWEST_ROWS:
         return portable
-    products = d / 64 if isinstance(form, Linear) else d / 4
-    per_class = 1 + products + isinstance(factors, Triangular) * d * d / 256
-    return _by_work(values, len(form.bias) * per_class, same_bits=not with_scores)
+    return _by_work(values, form.layouts["work"], same_bits=ask is Ask.LABELS)
+
+
+def _work_per_row(form: Form) -> float | None:
+    """What the portable engine spends on a row's scores, or None if no kernel gives them."""
+    factors, n_classes, d = getattr(form, "factors", None), len(form.bias), len(form.center)
+    if isinstance(factors, LowRank) or callable(getattr(form, "metric", None)):
+        return None
+    passes = 0 if isinstance(form, Linear) else 1 if isinstance(form, Expanded) else n_classes
+    return 3 * n_classes + 1.5 * passes * d + multiplications(form) / 16

@@ -3,6 +3,7 @@
 `evaluate` takes float64 rows of shape (..., n, d) and gives scores of shape (..., n, K).
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
@@ -10,12 +11,15 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from discrim.engine.factors import Factors
-from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, on_gpu
+from discrim.engine.factors import Factors, Triangular
+from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, on_gpu, to_host
 from discrim.inputs.matrix import spans
 
 T = TypeVar("T")
 Metric: TypeAlias = str | Callable[[Array, Array], float]
+
+#: A sum that is less than this share of its terms has lost too many digits.
+CANCELLED = 1e-5
 
 
 def squared_norms(rows: AnyArray) -> AnyArray:
@@ -33,6 +37,16 @@ def block_cells(like: AnyArray) -> int:
 def reducing_order(n_classes: int) -> Literal["C", "F"]:
     """The layout in which NumPy reduces rows of scores fastest. Short rows are slow."""
     return "F" if n_classes < 128 else "C"
+
+
+def centered(rows: AnyArray, center: AnyArray) -> AnyArray:
+    """rows − center, in float64. NumPy is slow along short rows, so those are laid by column."""
+    if not isinstance(rows, np.ndarray):
+        return rows - center
+    order: Any = "F" if rows.ndim == 2 and rows.shape[1] < min(16, len(rows) // 16) else "K"
+    offsets = rows.astype(np.float64, order)
+    offsets -= center
+    return offsets
 
 
 def median_center(points: Array) -> Array:
@@ -89,7 +103,16 @@ class Linear(_Cached):
 
     def evaluate(self, rows: AnyArray) -> AnyArray:
         """The scores of the rows."""
-        return (rows - self.center) @ self.weights + self.bias
+        return self.of_offsets(centered(rows, self.center))
+
+    def of_offsets(self, offsets: AnyArray) -> AnyArray:
+        """The scores of rows less the center."""
+        if isinstance(offsets, np.ndarray) and offsets.ndim == 2:
+            scores = np.matmul(offsets, self.weights, order=reducing_order(len(self.bias)))
+        else:
+            scores = offsets @ self.weights
+        scores += self.bias
+        return scores
 
     def magnitudes(self, rows: Array, scores: Array) -> Array:
         """The size of the terms that were summed into each score."""
@@ -135,6 +158,32 @@ class Quadratic(_Cached):
 
 
 @dataclass(frozen=True, eq=False)
+class Expanded(Quadratic):
+    """−½ of the squared distances under one covariance, at the cost of one distance a row.
+
+    They are `linear`, plus `common`: that for its center. The sum cancels for a row that is much
+    nearer to a class than to the center, and then that one distance is computed directly.
+    """
+
+    linear: Linear
+    common: Quadratic
+
+    def evaluate(self, rows: AnyArray) -> AnyArray:
+        """The scores of rows of shape (n, d)."""
+        common, scores = self.common.evaluate(rows), self.linear.evaluate(rows)
+        scores += common
+        cancelled = scores > CANCELLED * common
+        if not namespace(scores).count_nonzero(cancelled):
+            return scores
+        xp, mended = namespace(rows), to_host(scores)
+        places, classes = xp.nonzero(cancelled)
+        offsets = xp.take(rows, places, axis=0) - xp.take(self.means, classes, axis=0)
+        white = self.factors.whiten(xp.take(offsets, self.used, axis=1)[None, ...])
+        mended[to_host(places), to_host(classes)] = -0.5 * to_host(squared_norms(white))[0]
+        return beside(mended, scores)
+
+
+@dataclass(frozen=True, eq=False)
 class Nearest(_Cached):
     """g_k(x) = −distance(x, templates_k), by "manhattan", "chebyshev" or a function."""
 
@@ -174,14 +223,23 @@ class Nearest(_Cached):
 Form: TypeAlias = Linear | Quadratic | Nearest
 
 
+def multiplications(form: Form) -> int:
+    """About how many multiply-adds a row's scores take."""
+    if isinstance(form, Expanded):
+        return multiplications(form.linear) + multiplications(form.common)
+    d, triangular = len(form.center), isinstance(getattr(form, "factors", None), Triangular)
+    return len(form.bias) * d * (1 if isinstance(form, Linear) else 2 + triangular * d // 2)
+
+
 def _per_class(
     measure: Callable[[AnyArray, slice], AnyArray], rows: AnyArray, points: AnyArray
 ) -> AnyArray:
     """Measure the offsets of the rows from each point, for as many points at once as fit."""
     xp = namespace(rows)
-    step = max(1, block_cells(rows) // max(1, int(np.prod(rows.shape))))
-    if xp is np and rows.shape[-1] < min(32, rows.shape[-2]):
-        rows = np.asfortranarray(rows)  # NumPy is slow along short rows.
+    step = max(1, block_cells(rows) // max(1, math.prod(rows.shape)))
+    if xp is np:
+        # NumPy is slow along short runs.
+        rows = np.asarray(rows, order="F" if rows.shape[-1] < min(32, rows.shape[-2]) else "C")
     parts = [
         measure(rows[..., None, :, :] - points[which, None, :], which)
         for which in spans(points.shape[0], step)

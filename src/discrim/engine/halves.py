@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from discrim.engine import portable
+from discrim.engine.asks import Ask, Scored
 from discrim.engine.forms import Form, Quadratic, block_cells
 from discrim.engine.rounding import bound_terms, rounding_bound
 from discrim.inputs.arrays import AnyArray, Array, beside, namespace
-from discrim.inputs.matrix import spans
+from discrim.inputs.matrix import Matrix, spans
 
 #: Rows and offsets below this size, in deviations, give sums that float16 can hold.
 _LARGEST = 1e4
@@ -49,13 +50,14 @@ def can_score(form: Form) -> bool:
     return _halved(form) is not None
 
 
-def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
+def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     """As many bytes as the portable engine's blocks have."""
-    return 4 * portable.rows_per_block(form, values, with_scores)
+    return 4 * portable.rows_per_block(form, values, ask)
 
 
-def score(form: Form, block: AnyArray, with_scores: bool) -> tuple[AnyArray, None]:
+def score(form: Form, X: Matrix, rows: slice, ask: Ask) -> Scored:
     """Each row's best class, or DOUBTFUL."""
+    block = X.block(rows)
     xp, key = namespace(block), ("halves", type(block), str(block.device))
     if key not in form.layouts:
         form.layouts[key] = _Halved(*(beside(part, block) for part in _halved(form) or ()))
@@ -69,9 +71,10 @@ def score(form: Form, block: AnyArray, with_scores: bool) -> tuple[AnyArray, Non
         bound = rounding_bound(size, top, _SLOPE + 2 * slope, ceiling + 1, curved)
         certain = (top - xp.max(scores, axis=1) > bound) & (size < _LARGEST**2)
     (doubtful,) = xp.nonzero(~certain)
-    for part in spans(doubtful.shape[0], portable.rows_per_block(form, block, with_scores)):
-        best[doubtful[part]] = portable.score(form, block[doubtful[part]], with_scores)[0]
-    return best, None
+    for part in spans(doubtful.shape[0], portable.rows_per_block(form, block, ask)):
+        again = Matrix(block[doubtful[part]])
+        best[doubtful[part]] = portable.score(form, again, slice(None), ask).best
+    return Scored(best)
 
 
 def _rough_scores(form: Form, halved: _Halved, block: AnyArray) -> tuple[AnyArray, AnyArray]:

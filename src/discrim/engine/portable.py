@@ -6,20 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from discrim.engine.asks import Ask, Scored, finish
 from discrim.engine.factors import Triangular
 from discrim.engine.forms import (
     Form,
     Linear,
+    Nearest,
     Quadratic,
     block_cells,
+    centered,
     moved,
-    reducing_order,
     squared_norms,
 )
-from discrim.engine.rounding import DOUBTFUL, bound_terms, rounding_bound
+from discrim.engine.rounding import DOUBTFUL, LARGEST_SIZE, bound_terms, rounding_bound
 from discrim.engine.sums import Sums, Tally
-from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
-from discrim.inputs.matrix import spans
+from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, row_maxima, to_host
+from discrim.inputs.matrix import Matrix, spans
 
 #: A block spans at most this many classes, which keeps its one-hot product cheap.
 _BLOCK_CLASSES = 32
@@ -138,7 +140,8 @@ class _Product(NamedTuple):
 
 def is_product(form: Form) -> bool:
     """Whether the form has a `product_matrix`."""
-    return isinstance(form, Linear) or isinstance(getattr(form, "factors", None), Triangular)
+    triangular = type(form) is Quadratic and isinstance(form.factors, Triangular)
+    return triangular or isinstance(form, Linear)
 
 
 def product_matrix(form: Form, center: Array) -> Array:
@@ -176,41 +179,63 @@ def _multiplied(product: _Product, offsets: AnyArray) -> AnyArray:
     return form.bias - 0.5 * xp.concat(parts, axis=1)
 
 
-def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
+def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     """Enough rows for efficient products, and few enough to bound the temporaries."""
     d, n_classes = len(form.center), len(form.bias)
     return max(block_cells(values) // (d + n_classes), min(512, (1 << 21) // d), 1)
 
 
-def score(form: Form, block: Any, with_scores: bool) -> tuple[AnyArray, AnyArray]:
-    """Each row's best class, or DOUBTFUL, and the n × K scores."""
-    rows = as_float64(block)
-    product = _product(form, rows)
-    with np.errstate(all="ignore"):
-        offsets = rows - product.center
-        if product.matrix is not None:
-            scores = _multiplied(product, offsets)
-        elif isinstance(form, Linear):
-            scores = np.matmul(offsets, form.weights, order=reducing_order(len(form.bias)))
-            scores += form.bias
-        else:
-            scores = product.form.evaluate(rows)
-        offsets *= product.sensitivity
-        return leaders(form, scores, squared_norms(offsets), with_scores), scores
+@np.errstate(all="ignore")
+def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: None = None) -> Scored:
+    """Score some rows in float64."""
+    block = X.block(rows)
+    if isinstance(form, Nearest) and callable(form.metric):
+        X.check(block := X.dense(rows), range(rows.start, rows.stop))
+    if not isinstance(block, np.ndarray):
+        block = as_float64(block)
+    product = _product(form, block)
+    offsets = centered(block, product.center)
+    if product.matrix is not None:
+        scores = _multiplied(product, offsets)
+    elif isinstance(form, Linear):
+        scores = form.of_offsets(offsets)
+    else:
+        scores = product.form.evaluate(as_float64(block))
+    offsets *= product.sensitivity
+    if ask >= Ask.VALUES:
+        return finish(ask, _unsound(form, offsets, scores), scores)
+    top = row_maxima(scores)
+    return finish(ask, _leaders(form, scores, top, offsets, ask), scores, top)
 
 
-def leaders(form: Form, scores: AnyArray, size: AnyArray, only_doubt: bool) -> AnyArray:
+def _total_size(scaled: AnyArray) -> float:
+    """The sum of the rows' sizes, which bounds each. On a device it would spare nothing."""
+    return float(np.vdot(flat := scaled.ravel("K"), flat)) if type(scaled) is np.ndarray else np.inf
+
+
+def _unsound(form: Form, scaled: AnyArray, scores: AnyArray) -> AnyArray:
+    """DOUBTFUL for each row that may not be finite, else 0. None if all are."""
+    if not callable(getattr(form, "metric", None)) and _total_size(scaled) < LARGEST_SIZE:
+        return None
+    xp = namespace(scores)
+    sound = squared_norms(scaled) + abs(row_maxima(scores)[:, 0]) < LARGEST_SIZE
+    return xp.astype(~sound, xp.int64) * DOUBTFUL
+
+
+def _leaders(form: Form, scores: AnyArray, top: AnyArray, scaled: AnyArray, ask: Ask) -> AnyArray:
     """The best class of each row whose winner is beyond doubt, else DOUBTFUL.
 
-    A caller that wants `only_doubt` gets 0 in place of each best class.
+    Most blocks are cleared at once, by the bound for their rows together.
     """
-    xp = namespace(scores)
-    top = xp.max(scores, axis=1, keepdims=True)
-    best = xp.zeros_like(size, dtype=xp.int64) if only_doubt else xp.argmax(scores, axis=1)
-    bound = rounding_bound(size[:, None], top, *bound_terms(form, np.float64))
-    behind = scores < top - bound
-    n, n_classes = scores.shape
-    if n_classes > 1 and int(xp.count_nonzero(behind)) == n * (n_classes - 1):
-        return best
-    certain = (xp.count_nonzero(behind, axis=1) == n_classes - 1) & xp.isfinite(bound[:, 0])
+    xp, (n, n_classes), terms = namespace(scores), scores.shape, bound_terms(form, np.float64)
+    cleared = False
+    if n_classes > 1 and (size := _total_size(scaled)) < LARGEST_SIZE:
+        bound = rounding_bound(size, _total_size(top) ** 0.5, *terms)
+        cleared = np.count_nonzero(scores < top - bound) == n * (n_classes - 1)
+    if cleared:
+        return scores.argmax(axis=1) if ask in (Ask.LABELS, Ask.VERDICTS) else None
+    best = xp.argmax(scores, axis=1)
+    bounds = rounding_bound(squared_norms(scaled)[:, None], top, *terms)
+    behind = xp.count_nonzero(scores < top - bounds, axis=1)
+    certain = (behind == n_classes - 1) & xp.isfinite(bounds[:, 0])
     return xp.where(certain, best, xp.full_like(best, DOUBTFUL))

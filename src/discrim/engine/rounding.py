@@ -15,6 +15,8 @@ from discrim.inputs.matrix import EPSILON_32, EPSILON_64
 
 #: A pass gives this in place of a class for a doubtful row, or one that is not finite.
 DOUBTFUL = -1
+#: A row of a smaller size than this is finite, and so are its scores.
+LARGEST_SIZE = 1e300
 #: Scores that differ by less than this share of their terms are an exact tie.
 _TIE = 2 * EPSILON_64
 
@@ -51,10 +53,9 @@ def settled_scores(form: Form, rows: Array) -> Array:
     Scores that tie but for the last bits are made equal, so the first of them wins.
     """
     alone = np.ascontiguousarray(rows)[:, None, :]
-    with np.errstate(over="ignore", invalid="ignore"):
-        scores = form.evaluate(alone)[:, 0]
-        slack = _TIE * form.magnitudes(alone, scores[:, None])[:, 0]
-        each, best = np.arange(len(rows)), scores.argmax(axis=1)
-        top = scores[each, best, None]
-        tied = (top - scores <= slack + slack[each, best, None]) & np.isfinite(scores)
+    scores = form.evaluate(alone)[:, 0]
+    slack = _TIE * form.magnitudes(alone, scores[:, None])[:, 0]
+    each, best = np.arange(len(rows)), scores.argmax(axis=1)
+    top = scores[each, best, None]
+    tied = (top - scores <= slack + slack[each, best, None]) & np.isfinite(scores)
     return np.asarray(np.where(tied, top, scores))

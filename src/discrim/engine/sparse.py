@@ -1,18 +1,16 @@
 """Passes over CSR matrices whose cost follows the stored values, not rows × columns."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine import portable
+from discrim.engine.asks import Ask, Scored
 from discrim.engine.factors import Diagonal
 from discrim.engine.forms import Form, Linear, Quadratic
-from discrim.engine.rounding import DOUBTFUL
+from discrim.engine.rounding import bound_terms
 from discrim.engine.sums import Sums, Tally
 from discrim.inputs.arrays import Array
-
-#: Without centering, terms this much larger than a score leave it too few digits.
-_MOST_CANCELLATION = 1e6
+from discrim.inputs.matrix import Matrix
 
 
 def accumulate(tally: Tally) -> Sums:
@@ -41,39 +39,50 @@ def can_score(form: Form) -> bool:
     )
 
 
-def rows_per_block(form: Form, values: Any, with_scores: bool) -> int:
-    """Few enough rows to bound their scores and their stored values."""
-    return max(1, (1 << 20) // (len(form.bias) + values.nnz // max(1, values.shape[0])))
+def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
+    """Enough rows to dwarf the cost of a call, and few enough to share among threads."""
+    n, n_classes = values.shape[0], len(form.bias)
+    cost = (4 + values.nnz // max(1, n)) * (n_classes + 8)
+    return max(1, min(max(n // 8, (1 << 21) // cost), (1 << 26) // cost))
 
 
-def _expanded(form: Form) -> tuple[Array | None, Array, Array, float]:
-    """Weights on x² and on x, the scores at the origin, and the origin's size."""
+def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
+    """Score some rows in float64, where they lie."""
+    from discrim.engine.fused.stored import score_stored
+
+    if "sparse" not in form.layouts:
+        form.layouts["sparse"] = _about_origin(form)
+    return score_stored(X.values, rows, form.layouts["sparse"], ask, out)
+
+
+class AboutOrigin(NamedTuple):
+    """A form as x·weights + x²·on_squares + at_origin, so that absent values add nothing."""
+
+    #: For each column, its sensitivity and then its K weights.
+    lines: Array
+    #: In the same places as the weights, or empty.
+    on_squares: Array
+    at_origin: Array
+    n_classes: int
+    origin_size: float
+    slope: float
+    ceiling: float
+    curved: bool
+
+
+def _about_origin(form: Form) -> AboutOrigin:
+    from discrim.engine.fused.stored import padded
+
     at_origin = form.evaluate(np.zeros((1, len(form.center))))[0]
     size = float(np.linalg.norm(form.center * form.sensitivity))
     if isinstance(form, Linear):
-        return None, np.ascontiguousarray(form.weights), at_origin, size
-    assert isinstance(form, Quadratic)
-    assert isinstance(form.factors, Diagonal)
-    precisions = np.zeros(form.means.shape[::-1])
-    precisions[form.used] = form.factors.scales.T**2
-    size += float(np.linalg.norm(form.means * form.sensitivity, axis=1).max())
-    return -0.5 * precisions, precisions * form.means.T, at_origin, size
-
-
-def score(form: Form, block: Any, with_scores: bool) -> tuple[Array, Array]:
-    """Each row's best class, or DOUBTFUL, and the n × K scores."""
-    if "sparse" not in form.layouts:
-        form.layouts["sparse"] = _expanded(form)
-    on_squares, on_values, at_origin, origin_size = form.layouts["sparse"]
-    with np.errstate(all="ignore"):
-        values = block.astype(np.float64, copy=False)
-        squares = type(values)((values.data**2, values.indices, values.indptr), values.shape)
-        scores = values @ on_values + at_origin
-        terms = np.sqrt(squares @ form.sensitivity**2) + origin_size
-        if on_squares is not None:
-            scores += squares @ on_squares
-            terms = terms + terms**2 / np.sqrt(1 + np.abs(scores.max(axis=1)))
-        best = portable.leaders(form, scores, terms**2, with_scores)
-        if with_scores:
-            best[terms > _MOST_CANCELLATION * (1 + np.abs(scores.max(axis=1)))] = DOUBTFUL
-    return best, scores
+        weights, on_squares = form.weights, np.empty(0)
+    else:
+        assert isinstance(form, Quadratic)
+        assert isinstance(form.factors, Diagonal)
+        precisions = np.zeros(form.means.shape[::-1])
+        precisions[form.used] = form.factors.scales.T**2
+        size += float(np.linalg.norm(form.means * form.sensitivity, axis=1).max())
+        weights, on_squares = precisions * form.means.T, np.pad(-0.5 * precisions, ((0, 0), (1, 0)))
+    parts = map(padded, (np.column_stack([form.sensitivity, weights]), on_squares, at_origin))
+    return AboutOrigin._make([*parts, len(at_origin), size, *bound_terms(form, np.float64)])

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from discrim.engine.forms import Linear, Metric
-from discrim.engine.scoring import map_scores
+from discrim.engine.scoring import scores_of
 from discrim.estimators.base import FromMoments, LinearRule, only_if
 from discrim.estimators.checks import checked_rows, seed_of
 from discrim.inputs.arrays import AnyArray, Array, is_dask
@@ -150,7 +150,7 @@ class LinearDiscriminant(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Line
     def _scores(self, model: Model, X: Any) -> AnyArray:
         if len(model.classes) == 2 or is_dask(X) or not isinstance(model.rule, Linear):
             return model.scores(X)
-        return map_scores(self._linear(), model.rows(X))
+        return scores_of(self._linear(), model.rows(X))
 
 
 class QuadraticDiscriminant(_Bayes):

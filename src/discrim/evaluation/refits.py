@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from discrim.engine.encoding import encode
+from discrim.engine.posterior import softmax
 from discrim.engine.sums import Scatter
 from discrim.evaluation.selection import select_columns
 from discrim.fitting.build import build, check_two_classes
@@ -22,7 +23,6 @@ from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.sources import Batch, has_rows, no_rows
 from discrim.methods.table import METHODS, needs_tuning, scatter_for
 from discrim.model.model import Model
-from discrim.model.posterior import softmax
 from discrim.model.priors import as_priors
 from discrim.model.settings import Settings
 from discrim.moments import Moments, summarize

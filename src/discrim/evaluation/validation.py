@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from discrim.engine.encoding import encode
+from discrim.engine.posterior import softmax
 from discrim.evaluation.downdates import Downdate, closed_form, removal
 from discrim.evaluation.refits import Trial, distinct_notes
 from discrim.evaluation.result import Evaluation
@@ -19,7 +20,6 @@ from discrim.inputs.matrix import spans
 from discrim.inputs.sources import Batch, as_batch, has_rows
 from discrim.inputs.threads import parallel_map, serial_blas
 from discrim.methods.table import METHODS, as_settings
-from discrim.model.posterior import softmax
 from discrim.model.settings import Settings
 
 #: The most rows that leave-one-out fits anew, one by one.

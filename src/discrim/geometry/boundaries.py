@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from discrim.engine.asks import Ask
 from discrim.engine.forms import Linear, Quadratic
-from discrim.engine.scoring import map_scores
+from discrim.engine.scoring import scores_of
 from discrim.geometry.equations import Polynomial, equation, everyday_name
 from discrim.geometry.quadrics import TOLERANCE, Kind, Quadric
 from discrim.geometry.roots import in_range
@@ -183,8 +184,8 @@ class Boundary:
         if not quadric.curved.any():
             w = self.about(quadric.origin).w
             form = Linear(quadric.origin, w[:, None].copy(), np.zeros(1))
-            gaps = map_scores(form, self._model.rows(X), lambda gaps: gaps[:, 0], ranked=False)
-            return to_host(gaps) + quadric.constant
+            gaps = scores_of(form, self._model.rows(X), Ask.VALUES)
+            return to_host(gaps)[:, 0] + quadric.constant
         coordinates = ((rows - quadric.origin) @ quadric.frame for rows in self._blocks(X))
         parts = [np.vecdot(t, quadric.curvatures * t + quadric.slopes) for t in coordinates]
         return np.asarray(np.concatenate(parts) + quadric.constant)

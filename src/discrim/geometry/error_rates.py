@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from discrim.engine.forms import Linear, Quadratic
+from discrim.engine.posterior import softmax
 from discrim.geometry.boundaries import Boundary, check_curved
 from discrim.geometry.chi_square import chance_positive
 from discrim.geometry.roots import in_range
@@ -19,7 +20,6 @@ from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, spans
 from discrim.model.gaussians import Gaussians
 from discrim.model.model import Model, as_model
-from discrim.model.posterior import softmax
 
 SAMPLES = 1 << 18
 #: Independent scramblings, and the 99.95th percentile of Student's t for their mean.

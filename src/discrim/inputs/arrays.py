@@ -75,6 +75,18 @@ def to_host(values: AnyArray) -> Array:
     return np.array(np.from_dlpack(values, device="cpu"))
 
 
+def row_maxima(values: AnyArray) -> AnyArray:
+    """The greatest value of each row, (n, 1). A ufunc's own method is the quickest way there."""
+    reduce = np.maximum.reduce if isinstance(values, np.ndarray) else namespace(values).max
+    return reduce(values, axis=1, keepdims=True)
+
+
+def row_sums(values: AnyArray) -> AnyArray:
+    """The sum of each row, (n, 1)."""
+    reduce = np.add.reduce if isinstance(values, np.ndarray) else namespace(values).sum
+    return reduce(values, axis=1, keepdims=True)
+
+
 def as_floats(given: Any) -> Array:
     """Numbers as a float64 array on the host, with NaN for those that are masked."""
     if isinstance(given, np.ndarray) and hasattr(given, "mask"):

@@ -130,7 +130,8 @@ def _as_csr(values: Any) -> Any:
     from scipy.sparse import csr_array
 
     rows = csr_array(values, dtype=np.float64 if values.dtype.char in "?eg" else None)
-    if not rows.has_canonical_format:
+    # The caller's own matrix remembers the answer, which takes a pass to find.
+    if not (values if values.format == "csr" else rows).has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.engine.scoring import best_classes, map_scores
+from discrim.engine.posterior import softmax
+from discrim.engine.scoring import best_classes, scores_of
 from discrim.inputs.arrays import Array, is_sparse, on_device
 from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
-from discrim.model.posterior import softmax
 
 if TYPE_CHECKING:
     import polars as pl
@@ -101,7 +101,7 @@ def classify(
         for rows, part, values in _by_pattern(model, X.part(block)):
             scores = None
             if top > 1 or ("probability" in measures and part.gaussians is not None):
-                scores = map_scores(part.rule, values)
+                scores = scores_of(part.rule, values)
             index[block][rows] = chosen = _ranked(part, values, scores, top)
             status[block][rows] = OK if part is model else PARTIAL
             if part.has_distances and (reject or max_distance or set(measures) - {"probability"}):

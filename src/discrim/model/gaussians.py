@@ -1,15 +1,16 @@
 """Gaussian classes: their distances, densities, samples, canonical axes and Bayes rule."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from discrim.engine.asks import Ask
 from discrim.engine.factors import Diagonal, Factors, Triangular
-from discrim.engine.forms import Linear, Quadratic, median_center, squared_norms
-from discrim.engine.scoring import map_scores
-from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, to_host
+from discrim.engine.forms import Expanded, Linear, Quadratic, median_center, squared_norms
+from discrim.engine.scoring import scores_of
+from discrim.inputs.arrays import AnyArray, Array, Frozen
 from discrim.inputs.matrix import Matrix
 from discrim.model.flatness import independent_columns
 from discrim.model.priors import log_priors
@@ -126,34 +127,18 @@ class Gaussians(Frozen):
         return Linear(center, np.ascontiguousarray(self.weights_of(white).T), -0.5 * squares)
 
     @cached_property
-    def _distance_form(self) -> Quadratic:
-        return Quadratic(self.means, self.used, self.factors, np.zeros(len(self.means)))
-
-    @cached_property
-    def _center_form(self) -> Quadratic:
-        return Quadratic(median_center(self.means)[None], self.used, self.factors, np.zeros(1))
-
-    def squared_distances(self, X: Matrix, likelihoods: Array | None = None) -> AnyArray:
-        """The n × K squared Mahalanobis distances.
-
-        A caller that has the rule's scores less ln P can save a pass by giving them.
-        """
-        doubled = partial(map_scores, X=X, finish=lambda scores: -2 * scores, ranked=False)
-        if likelihoods is not None and self._linear is None:
-            return np.abs(2 * likelihoods + self.factors.log_determinants())
-        as_cheap = isinstance(self.factors, Diagonal) and len(self.means) < 32
+    def distance_form(self) -> Quadratic:
+        """The form whose scores are −½ of the squared Mahalanobis distances."""
+        parts = self.means, self.used, self.factors, np.zeros(len(self.means))
+        as_cheap = isinstance(self.factors, Diagonal) and len(self.means) < 4
         if as_cheap or self._linear is None:
-            return abs(doubled(self._distance_form))
-        from_center = doubled(self._center_form)
-        squares = doubled(self._linear) if likelihoods is None else -2 * likelihoods
-        squares += from_center
-        # The sum cancels for a row that is much nearer to its class than to the center.
-        cancelled = squares <= 1e-5 * from_center
-        if not namespace(squares).any(cancelled):
-            return squares
-        exact, (rows, classes) = to_host(squares), np.nonzero(to_host(cancelled))
-        exact[rows, classes] = squared_norms(self.whiten(X.dense(rows) - self.means[classes]))
-        return beside(exact, squares)
+            return Quadratic(*parts)
+        common = Quadratic(self._linear.center[None], self.used, self.factors, np.zeros(1))
+        return Expanded(*parts, self._linear, common)
+
+    def squared_distances(self, X: Matrix) -> AnyArray:
+        """The n × K squared Mahalanobis distances."""
+        return scores_of(self.distance_form, X, Ask.SQUARES)
 
     def log_normalizers(self) -> Array:
         """The log density of each class at its own mean."""

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, wraps
+from functools import cached_property, partial, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from discrim.engine import posterior
+from discrim.engine.asks import Ask
 from discrim.engine.encoding import encode
 from discrim.engine.factors import Diagonal
-from discrim.engine.forms import Form, Linear, Nearest
+from discrim.engine.forms import Form, Linear, Nearest, Quadratic
 from discrim.engine.one_row import best_of_one
-from discrim.engine.scoring import best_classes, map_scores
+from discrim.engine.scoring import best_classes, scores_of
 from discrim.inputs.arrays import (
     AnyArray,
     Array,
@@ -27,7 +29,7 @@ from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, as_matrix, spans
 from discrim.inputs.sources import as_batch, no_rows
 from discrim.inputs.threads import parallel_map
-from discrim.model import decisions, posterior, summary, templates
+from discrim.model import decisions, summary, templates
 from discrim.model.canonical import canonical_axes
 from discrim.model.discriminants import Discriminants
 from discrim.model.gaussians import Canonical, Gaussians
@@ -148,24 +150,28 @@ class Model(Frozen):
     @_on_rows
     def scores(self, X: Matrix) -> AnyArray:
         """The n × K discriminants g_k(x), up to a constant for each row."""
-        return map_scores(self.rule, X)
+        return scores_of(self.rule, X)
 
     @_on_rows
     def predict_proba(self, X: Matrix) -> AnyArray:
         """The n × K posterior probabilities."""
         self.require_gaussians("probabilities")
-        return map_scores(self.rule, X, posterior.softmax)
+        return scores_of(self.rule, X, Ask.POSTERIORS)
 
     @_on_rows
     def predict_log_proba(self, X: Matrix) -> AnyArray:
         """The logarithms of the posteriors, exact however small those are."""
         self.require_gaussians("probabilities")
-        return map_scores(self.rule, X, posterior.log_softmax)
+        return scores_of(self.rule, X, Ask.LOG_POSTERIORS)
 
     @_on_rows
     def distances(self, X: Matrix) -> AnyArray:
         """The n × K distances, not squared: by the metric if there is one, else Mahalanobis."""
-        return self._in_blocks(X, lambda rows: self.squared_distances(rows) ** 0.5)
+        if self.settings.metric == "cosine":
+            return self._in_blocks(X, partial(templates.cosine_distances, self.rule))
+        if isinstance(self.rule, Nearest):
+            return scores_of(self.rule, X, Ask.MAGNITUDES)
+        return scores_of(self._distance_form, X, Ask.DISTANCES)
 
     @_on_rows
     def typicality(self, X: Matrix) -> AnyArray:
@@ -193,7 +199,7 @@ class Model(Frozen):
     @_on_rows
     def transform(self, X: Matrix) -> AnyArray:
         """The canonical scores: at most K − 1 columns, each of unit variance within classes."""
-        return map_scores(self._projection, X, ranked=False)
+        return scores_of(self._projection, X, Ask.VALUES)
 
     def classify(
         self,
@@ -296,11 +302,9 @@ class Model(Frozen):
     def merits(self, X: Matrix) -> AnyArray:
         """n × K numbers whose first greatest is the decision."""
         if self.decision_rule is not None:
-            return map_scores(self.decision_rule, X)
-        costs = np.asarray(self.costs)
-        return map_scores(
-            self.rule, X, lambda scores: -posterior.softmax(scores) @ beside(costs, scores)
-        )
+            return scores_of(self.decision_rule, X)
+        posteriors = scores_of(self.rule, X, Ask.POSTERIORS)
+        return posteriors @ beside(-np.asarray(self.costs), posteriors)
 
     @property
     def has_distances(self) -> bool:
@@ -308,16 +312,13 @@ class Model(Frozen):
         return self.gaussians is not None or self.settings.metric is not None
 
     def squared_distances(self, X: Matrix, scores: Array | None = None) -> AnyArray:
-        """The squares of `distances`. The rows' `scores`, if they are at hand, save a pass."""
-        self.require_distances()
-        if self.gaussians is None:
-            return templates.squared_distances(self.rule, self.means, self.settings.metric, X)
-        usable = scores is not None and self.settings.rank is None and self.priors.all()
-        likelihoods = scores - np.log(self.priors) if usable else None
-        squares, factors = self.gaussians.squared_distances(X, likelihoods), self.gaussians.factors
-        if self.settings.metric == "euclidean" and isinstance(factors, Diagonal):
-            squares /= float(factors.scales.max(initial=0) or 1) ** 2
-        return squares
+        """The squares of `distances`. The rows' `scores`, if they are at hand, may save a pass."""
+        if self.settings.metric == "cosine" or isinstance(self.rule, Nearest):
+            return self.distances(X) ** 2
+        own = isinstance(self.rule, Quadratic) and not (self.settings.rank or self.settings.metric)
+        if scores is not None and own and self.priors.all():
+            return np.abs(2 * (self.rule.bias - scores))
+        return scores_of(self._distance_form, X, Ask.SQUARES)
 
     @cached_property
     def tails(self) -> Tails | None:
@@ -363,6 +364,14 @@ class Model(Frozen):
     def _deciding(self) -> Gaussians:
         gaussians = self.require_gaussians("probabilities")
         return gaussians if self.settings.rank is None else gaussians.projected(self.settings.rank)
+
+    @cached_property
+    def _distance_form(self) -> Quadratic:
+        self.require_distances()
+        gaussians = self.gaussians or templates.unit_spheres(self.means)
+        if self.settings.metric == "euclidean":
+            gaussians = replace(gaussians, factors=Diagonal(np.ones((1, len(gaussians.used)))))
+        return gaussians.distance_form
 
     @cached_property
     def _projection(self) -> Linear:

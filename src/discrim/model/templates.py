@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from discrim.engine.asks import Ask
 from discrim.engine.factors import Diagonal
 from discrim.engine.forms import Form, Linear, Metric, Nearest
-from discrim.engine.scoring import map_scores
+from discrim.engine.scoring import scores_of
 from discrim.inputs.arrays import AnyArray, Array, namespace
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.matrix import Matrix
@@ -29,16 +30,18 @@ def template_rule(templates: Array, metric: Metric, classes: Array) -> Form:
     return Linear(np.zeros(d), np.ascontiguousarray(templates.T / lengths), np.zeros(n_classes))
 
 
-def squared_distances(rule: Form, templates: Array, metric: Metric | None, X: Matrix) -> AnyArray:
-    """The n × K squared distances. The cosine distance is 1 − cos θ, and 1 for a row of zeros."""
-    if metric == "euclidean":
-        return unit_spheres(templates).squared_distances(X)
-    scores = map_scores(rule, X, ranked=False)
-    if metric != "cosine":
-        return scores**2
-    xp, origin = namespace(scores), unit_spheres(np.zeros((1, X.shape[1])))
-    lengths = origin.squared_distances(X) ** 0.5
-    return (1 - scores / xp.where(lengths > 0, lengths, xp.ones_like(lengths))) ** 2
+def cosine_distances(rule: Form, X: Matrix) -> AnyArray:
+    """The n × K values of 1 − cos θ, which are 1 for a row of zeros."""
+    if "origin" not in rule.layouts:
+        rule.layouts["origin"] = unit_spheres(np.zeros((1, X.shape[1]))).distance_form
+    along, lengths = (
+        scores_of(rule, X, Ask.VALUES),
+        scores_of(rule.layouts["origin"], X, Ask.DISTANCES),
+    )
+    xp = namespace(along)
+    along *= -1 / xp.where(lengths > 0, lengths, xp.ones_like(lengths))
+    along += 1
+    return np.abs(along, out=along) if xp is np else abs(along)
 
 
 def unit_spheres(centers: Array) -> Gaussians:

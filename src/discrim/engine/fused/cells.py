@@ -6,7 +6,16 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from discrim.engine.fused.compiler import helper, read_only
-from discrim.engine.fused.vectors import SQUARE, lanes, load, load_first, prefetch, transpose_square
+from discrim.engine.fused.vectors import (
+    SQUARE,
+    lanes,
+    load,
+    load_first,
+    prefetch,
+    store,
+    store_first,
+    transpose_square,
+)
 from discrim.inputs.arrays import Array
 
 #: The columns of a row that are handled at once, in float64. Rows are padded to a multiple of it.
@@ -40,6 +49,15 @@ def load_some(array: Array, at: int, count: int, like: Any) -> Any:
     if count >= lanes(like):
         return load(array, at, like)
     return load_first(array, at, count, like)
+
+
+@helper
+def store_some(array: Array, at: int, count: int, vector: Any) -> None:
+    """Write a vector from `at` on, where only `count` values may be written."""
+    if count >= lanes(vector):
+        store(array, at, vector)
+    else:
+        store_first(array, at, count, vector)
 
 
 @helper

@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import threading
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
@@ -18,11 +19,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so they can do without reference counts on arrays.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CACHE_LINE = 64
+#: Files of the engine from which kernels take functions or constants.
+_ALSO_COMPILED = ("asks.py", "forms.py", "rounding.py")
 
 
 def helper(function: F) -> F:
     """Compile a function into the kernels that call it."""
     return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def routine(function: F) -> F:
+    """Compile a function that kernels call, so that its loops have the registers to themselves."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def kernel(function: F) -> F:
@@ -55,7 +63,7 @@ def _compiled(function: FunctionType, dtypes: str) -> Any:
 @cache
 def _fingerprint() -> str:
     here = Path(__file__).parent
-    sources = [*sorted(here.glob("*.py")), here.parent / "rounding.py"]
+    sources = [*sorted(here.glob("*.py")), *map(here.parent.joinpath, _ALSO_COMPILED)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
 
 
@@ -65,6 +73,22 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
     raw: Array = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
     start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return np.asarray(raw[start : start + n_bytes].view(dtype))
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.shapes: tuple[tuple[int, Any], ...] = ()
+        self.arrays: list[Array] = []
+
+
+_scratch = _Scratch()
+
+
+def scratch(*shapes: tuple[int, Any]) -> list[Array]:
+    """Aligned arrays of these sizes and dtypes, which this thread's next call may get again."""
+    if shapes != _scratch.shapes:
+        _scratch.arrays, _scratch.shapes = [aligned_zeros(*shape) for shape in shapes], shapes
+    return _scratch.arrays
 
 
 def read_only(values: Array) -> Array:

@@ -1,9 +1,32 @@
-"""Sums over the stored values of a CSR matrix. NumPy's scatter-add is ten times slower."""
+"""Kernels over the stored values of a CSR matrix."""
+
+from typing import Any
 
 import numpy as np
 
-from discrim.engine.fused.compiler import kernel
+from discrim.engine.asks import Ask, Scored
+from discrim.engine.fused.answers import TILE_BYTES, Destination, certain, deliver, leaders
+from discrim.engine.fused.cells import LANE_BYTES, LANES, transpose
+from discrim.engine.fused.compiler import helper, kernel, read_only, round_up, routine, scratch
+from discrim.engine.fused.vectors import (
+    convert,
+    if_greater,
+    lanes,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+    zeros,
+)
+from discrim.engine.rounding import DOUBTFUL
 from discrim.inputs.arrays import Array
+
+#: Without centering, terms this much larger than a score leave it too few digits.
+_MOST_CANCELLATION = 1e6
+#: How many stored values ahead their columns' numbers are fetched.
+_AHEAD = 16
+#: The bytes of the scores that are summed at once, where there are enough classes.
+_WIDE_BYTES = 4 * LANE_BYTES
 
 
 @kernel
@@ -26,3 +49,117 @@ def add_stored(
             sums[k, j, 1] += weight
             sums[k, j, 2] += weight * offset
             sums[k, j, 3] += weight * offset * offset
+
+
+@helper
+def _add_terms(
+    data: Array,
+    indices: Array,
+    start: int,
+    stop: int,
+    lines: Array,
+    on_squares: Array,
+    length: int,
+    k: int,
+    sums: Any,
+) -> Any:
+    """Add a row's terms to the sums of the classes from k on. Gives those, and the row's size."""
+    size, last = 0.0, np.uintp(indices.size - 1)
+    for at in range(np.uintp(start), np.uintp(stop)):
+        coming = indices[min(at + np.uintp(_AHEAD), last)] * length + k
+        for j in range(0, lanes(sums), LANES):
+            prefetch(lines, coming + j)
+        value, line = data[at], indices[at] * length
+        size += (value * lines[np.uintp(line)]) ** 2
+        slopes = load(lines, line + 1 + k, sums)
+        if on_squares.size:
+            slopes = multiply_add(load(on_squares, line + 1 + k, sums), value, slopes)
+        sums = multiply_add(slopes, value, sums)
+    return sums, size
+
+
+@routine
+def _sum_row(
+    data: Array,
+    indices: Array,
+    start: int,
+    stop: int,
+    lines: Array,
+    on_squares: Array,
+    at_origin: Array,
+    n_classes: int,
+    sums: Array,
+) -> float:
+    """Write a row's scores, with classes as lanes. Gives its size about the origin."""
+    row, k, size = (data, indices, start, stop, lines, on_squares, n_classes + 1), 0, 0.0
+    while n_classes - k > 2 * LANES:
+        many, size = _add_terms(*row, k, load(at_origin, k, zeros(sums, _WIDE_BYTES)))
+        store(sums, k, many)
+        k += lanes(many)
+    while k < n_classes:
+        few, size = _add_terms(*row, k, load(at_origin, k, zeros(sums, LANE_BYTES)))
+        store(sums, k, few)
+        k += lanes(few)
+    return size
+
+
+@kernel
+def _score_stored(
+    data: Array,
+    indices: Array,
+    starts: Array,
+    lines: Array,
+    on_squares: Array,
+    at_origin: Array,
+    n_classes: int,
+    origin_size: float,
+    slope: float,
+    ceiling: float,
+    curved: bool,
+    by_row: Array,
+    sizes: Array,
+    scores: Array,
+    ask: int,
+    best: Array,
+    out: Array,
+    pitch: int,
+    totals: Array,
+) -> None:
+    """Score a tile's worth of rows one by one, and then transpose them into a tile."""
+    like, form = zeros(scores, TILE_BYTES), (lines, on_squares, at_origin, n_classes)
+    n, width, step = starts.size - 1, lanes(like), by_row.size // lanes(like)
+    for first in range(0, n, width):
+        count = min(width, n - first)
+        for i in range(count):
+            start, stop = starts[first + i], starts[first + i + 1]
+            sizes[i] = _sum_row(data, indices, start, stop, *form, by_row[i * step :])
+        transpose(by_row, 0, step, count, n_classes, scores, width, 0)
+        leading = leaders(scores, n_classes)
+        height, terms = abs(leading[0]) + 1.0, load(sizes, 0, like) ** 0.5 + origin_size
+        if curved:
+            terms = multiply_add(terms * terms, (height**0.5) ** -1.0, terms)
+        found = certain(ask, terms * terms, leading, slope, ceiling, curved)
+        if out.size:
+            found = if_greater(terms, height * _MOST_CANCELLATION, DOUBTFUL, found)
+            deliver(ask, scores, n_classes, leading[0], first, count, out, pitch, totals)
+        store(best, first, convert(found, best))
+
+
+def padded(values: Array) -> Array:
+    """The values in a row, then room for the last vector that `score_stored` reads of them."""
+    return np.concatenate([values.ravel(), np.zeros(_WIDE_BYTES // 8 if values.size else 0)])
+
+
+def score_stored(matrix: Any, rows: slice, form: Any, ask: Ask, out: Array | None) -> Scored:
+    """Score a run of rows by a `sparse.AboutOrigin`."""
+    width, n_classes = TILE_BYTES // 8, form.n_classes
+    parts = matrix.data, matrix.indices, matrix.indptr[rows.start : rows.stop + 1]
+    room = width * (round_up(n_classes, LANES) + _WIDE_BYTES // 8)
+    to = Destination(ask, rows.stop - rows.start, n_classes, out)
+    _score_stored(
+        *(read_only(np.ascontiguousarray(part)) for part in parts),
+        *form,
+        *scratch((room, np.float64), (width, np.float64), (room, np.float64)),
+        *(int(ask), to.best, to.cells, to.pitch, to.totals),
+    )
+    return to.scored()

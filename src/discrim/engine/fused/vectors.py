@@ -120,6 +120,14 @@ def load(_: Any, array: Any, at: Any, like: Any) -> Any:
     return vector(array, types.intp, like), emit
 
 
+def _masked(builder: Any, address: Any, count: Any, kind: Any) -> list[Any]:
+    """The address, alignment and mask with which to reach the first `count` lanes."""
+    numbers = ir.VectorType(_INT32, kind.count)(list(range(kind.count)))
+    limit = _broadcast(builder, builder.trunc(count, _INT32), kind.count)
+    mask = builder.icmp_signed("<", numbers, limit)
+    return [builder.bitcast(address, kind.as_pointer()), _INT32(1), mask]
+
+
 @instruction
 def load_first(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
     """The `count` values from `at` on, then zeros. No memory beyond them is touched."""
@@ -127,12 +135,8 @@ def load_first(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         kind = context.get_value_type(vector)
-        address = builder.bitcast(
-            _address(context, builder, array, *arguments[:2]), kind.as_pointer()
-        )
-        numbers = ir.VectorType(_INT32, like.lanes)(list(range(like.lanes)))
-        limit = _broadcast(builder, builder.trunc(arguments[2], _INT32), like.lanes)
-        operands = [address, _INT32(1), builder.icmp_signed("<", numbers, limit), kind(None)]
+        address = _address(context, builder, array, *arguments[:2])
+        operands = [*_masked(builder, address, arguments[2], kind), kind(None)]
         return _call(builder, f"masked.load.{_suffix(kind)}.p0", kind, operands)
 
     return vector(array, types.intp, types.intp, like), emit
@@ -147,6 +151,18 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
         _write(builder, _address(context, builder, array, *arguments[:2]), arguments[2])
 
     return types.void(array, types.intp, vector), emit
+
+
+@instruction
+def store_first(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
+    """Write the first `count` lanes of a vector from `at` on."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        address, value = _address(context, builder, array, *arguments[:2]), arguments[3]
+        operands = [value, *_masked(builder, address, arguments[2], value.type)]
+        _call(builder, f"masked.store.{_suffix(value.type)}.p0", ir.VoidType(), operands)
+
+    return types.void(array, types.intp, types.intp, vector), emit
 
 
 @instruction
@@ -216,6 +232,17 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", a, b), *choices)
 
     return _lanewise(select, a, b, then, otherwise)
+
+
+@instruction
+def as_exponent(_: Any, a: Any) -> Any:
+    """The float64 lanes whose exponent fields are the low bits of a's."""
+
+    def shift(builder: Any, a: Any) -> Any:
+        words = ir.VectorType(ir.IntType(64), a.type.count)
+        return builder.bitcast(builder.shl(builder.bitcast(a, words), words(52)), a.type)
+
+    return _lanewise(shift, a)
 
 
 @instruction
