@@ -82,6 +82,8 @@ def compare(case):
         if differing > 1 + 0.02 * case.asked:
             row(case, f"not timed: {differing:,} labels differ")
             return {}
+    for ours, _ in pairs.values():
+        ours()  # Any compiling happens here.
     times = {name: [best_time(call, 0.1, 4) for call in pair] for name, pair in pairs.items()}
     row(case, ", ".join(f"{name} {b / a:.1f}× ({shown(a)})" for name, (a, b) in times.items()))
     return times

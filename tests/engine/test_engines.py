@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
 
 import discrim
 from discrim.engine import choice, portable
@@ -122,6 +124,44 @@ def test_rows_a_hair_from_the_boundary_get_their_float64_labels(method, dtype):
     assert_array_equal(model.predict(near)[clear], expected.argmax(axis=1)[clear])
     assert_array_equal(model.predict(near), [model.predict(row[None])[0] for row in near])
     assert_array_equal(model.predict(near), model.predict_log_proba(near).argmax(axis=1))
+
+
+@pytest.mark.parametrize("near_share", [0.05, 1])
+@pytest.mark.parametrize(("d", "dtype"), [(24, "f8"), (61, "f4"), (200, "f4")])
+def test_many_classes_keep_their_float64_labels_at_every_margin(d, dtype, near_share):
+    """Margins from 1e-9 to 1 cross the bound of each precision in which labels are sought."""
+    rng = np.random.default_rng(d)
+    means, n = rng.normal(size=(37, d)), 3000
+    a, b = means[rng.integers(18, size=n)], means[rng.integers(18, 37, size=n)]
+    margins = np.where(rng.random(n) < near_share, 10 ** rng.uniform(-9, 0, n), 1)[:, None]
+    X = ((a + b) / 2 + margins * rng.choice([-0.5, 0.5], (n, 1)) * (a - b)).astype(dtype)
+    X[:3] = np.median(means, axis=0) + np.c_[[0, 1e-22, 1e12]]
+    X[3, 0] = 3e4
+    expected = (X.astype(float) @ means.T - 0.5 * (means**2).sum(axis=1)).argmax(axis=1)
+    assert_array_equal(discrim.from_templates(means).predict(X), expected)
+
+
+@pytest.mark.parametrize("n_classes", [2, 7, 8, 13, 131])
+@pytest.mark.parametrize("n", [19, 41_003])
+def test_posteriors_and_distances_of_every_layout_of_result(n, n_classes):
+    rng = np.random.default_rng(n_classes)
+    means, X = rng.normal(size=(n_classes, 3)), rng.normal(size=(n, 3)) * rng.gamma(1, 30, (n, 1))
+    X[:2] = means[:2]
+    model, distances = discrim.from_gaussians(means, np.eye(3)), cdist(X, means)
+    logs = log_softmax(X @ means.T - 0.5 * (means**2).sum(axis=1), axis=1)
+    assert_allclose(model.predict_log_proba(X), logs, rtol=1e-12, atol=1e-11)
+    assert_allclose(model.predict_proba(X), np.exp(logs), rtol=1e-11, atol=1e-300)
+    assert_allclose(model.distances(X), distances, rtol=1e-10)
+
+
+@pytest.mark.parametrize("n_classes", [2, 9, 17, 41, 130])
+@pytest.mark.parametrize("method", ["diagonal", "naive-bayes"])
+def test_sparse_rows_score_as_dense_ones(method, n_classes):
+    X, y = blobs(23, 12, n_classes, apart=0.3)
+    model = discrim.fit(X, y, method)
+    X[np.abs(X) < 1] = X[5] = 0
+    for call in (model.predict, model.predict_proba, model.predict_log_proba, model.distances):
+        assert_allclose(call(csr_array(X)), call(X), rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])

@@ -18,6 +18,8 @@ from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
 
+_CACHED_CELLS = 1 << 19
+
 
 def best_classes(form: Form, X: Matrix, labels: Array) -> AnyArray:
     """The entry of `labels` for each row's best class. An exact tie goes to the first."""
@@ -46,7 +48,10 @@ def scores_of(form: Form, X: Matrix, ask: Ask = Ask.SCORES) -> AnyArray:
     if on_device(X.values):
         parts = [_scored(engine, form, X, rows, ask).values for rows in runs]
         return namespace(X.values).concat(parts or [beside(np.empty((0, n_classes)), X.values)])
-    result = np.empty((X.shape[0], n_classes), order=reducing_order(n_classes))
+    # A result that stays in the cache is laid for the reductions that may follow. A larger one is
+    # written faster as one stream of rows than as a stream for each class.
+    streamed = n_classes >= 8 and X.shape[0] * n_classes > _CACHED_CELLS
+    result = np.empty((X.shape[0], n_classes), order="C" if streamed else reducing_order(n_classes))
 
     def fill(rows: slice) -> None:
         out = result[rows]
@@ -90,9 +95,6 @@ def _best(engine: ModuleType, form: Form, X: Matrix, rows: slice) -> AnyArray:
     if (doubtful := _doubtful(best)) is None:
         return best
     settled = to_host(best)
-    if hasattr(engine, "recheck"):
-        settled[doubtful] = engine.recheck(form, X.block(rows.start + doubtful))
-        doubtful = doubtful[settled[doubtful] == DOUBTFUL]
     for part in _in_parts(form, doubtful):
         settled[part] = _settle(form, X, rows.start + part, Ask.LABELS).best
     return beside(settled, best)

@@ -81,6 +81,11 @@ def row_maxima(values: AnyArray) -> AnyArray:
     return reduce(values, axis=1, keepdims=True)
 
 
+def row_minima(values: Array) -> Array:
+    """The least value of each row, (n, 1)."""
+    return np.asarray(np.minimum.reduce(values, axis=1, keepdims=True))
+
+
 def row_sums(values: AnyArray) -> AnyArray:
     """The sum of each row, (n, 1)."""
     reduce = np.add.reduce if isinstance(values, np.ndarray) else namespace(values).sum

@@ -1,7 +1,7 @@
 """Rows of features, whatever container they came in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,8 @@ class Matrix:
 
     def block(self, rows: slice | Array) -> Any:
         """Some rows, where they live: a NumPy array, a CSR matrix or a device array."""
+        if type(self.values) is np.ndarray:
+            return self.values[rows]
         if is_sparse(self.values) and isinstance(rows, slice) and rows == slice(0, self.shape[0]):
             return self.values  # Slicing would copy it.
         if not on_device(self.values):
@@ -63,7 +65,7 @@ class Matrix:
     def part(self, rows: slice) -> "Matrix":
         """A run of rows, as a Matrix."""
         values = self.values.part(rows) if hasattr(self.values, "part") else self.block(rows)
-        return replace(self, values=values, start=self.start + rows.start)
+        return Matrix(values, self.names, self.single, self.start + rows.start)
 
     def take(self, rows: Array) -> "Matrix":
         """A copy of chosen rows, as a Matrix."""

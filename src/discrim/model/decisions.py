@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.posterior import softmax
-from discrim.engine.scoring import best_classes, scores_of
-from discrim.inputs.arrays import Array, is_sparse, on_device
+from discrim.engine.scoring import best_classes, verdicts
+from discrim.inputs.arrays import Array, is_sparse, on_device, row_minima
 from discrim.inputs.errors import DataError
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 STATUSES = np.array(["ok", "rejected", "partial", "missing"])
 OK, REJECTED, PARTIAL, MISSING = range(4)
+_UNDECIDED = -1, np.nan, np.nan, np.nan, MISSING
 MEASURES = ("probability", "typicality", "distance")
 
 
@@ -92,38 +92,70 @@ def classify(
     """See `Model.classify`. Whatever is not among the `measures` is left as NaN."""
     _check(model, reject, top, max_distance)
     (n, d), n_classes = X.shape, len(model.classes)
-    top = min(top, n_classes)
-    index, probability = np.full((n, top), -1), np.full((n, top), np.nan)
-    typicality, distance = np.full(n, np.nan), np.full(n, np.nan)
-    status = np.full(n, MISSING, np.int8)
+    wishes = _Wishes(reject, min(top, n_classes), max_distance, measures)
+    shape = (n,) if wishes.top == 1 else (n, wishes.top)
+    whole = [
+        np.empty(shape, np.intp),
+        np.empty(shape),
+        np.empty(n),
+        np.empty(n),
+        np.empty(n, np.int8),
+    ]
 
     def fill(block: slice) -> None:
         for rows, part, values in _by_pattern(model, X.part(block)):
-            scores = None
-            if top > 1 or ("probability" in measures and part.gaussians is not None):
-                scores = scores_of(part.rule, values)
-            index[block][rows] = chosen = _ranked(part, values, scores, top)
-            status[block][rows] = OK if part is model else PARTIAL
-            if part.has_distances and (reject or max_distance or set(measures) - {"probability"}):
-                squares = part.squared_distances(values, scores)
-                # A class that is never chosen cannot vouch for a row.
-                squares[:, part.priors == 0] = np.inf
-                distance[block][rows] = np.sqrt(squares.min(axis=1))
-                if "typicality" in measures and part.tails is not None:
-                    typicality[block][rows] = part.tails.greatest(squares)
-                if reject is not None and part.tails is not None:
-                    beyond = part.tails.beyond(squares, reject)
-                    status[block][rows] = np.where(beyond, REJECTED, status[block][rows])
-            if scores is not None and part.gaussians is not None:
-                probability[block][rows] = np.take_along_axis(softmax(scores), chosen, axis=1)
+            found = _UNDECIDED if part is None else wishes.decide(part, values, part is model)
+            for column, entries in zip(whole, found, strict=True):
+                column[block][rows] = entries
 
-    width = n_classes + (0 if is_sparse(X.values) else d)
-    parallel_map(fill, spans(n, max(512, (1 << 19) // width)), uses_blas=True)
-    if max_distance is not None:
-        status[distance > max_distance] = REJECTED
-    if top == 1:
-        index, probability = index[:, 0], probability[:, 0]
-    return Decisions(model.classes, index, probability, typicality, distance, status)
+    width = n_classes + (0 if is_sparse(X.values) else d // 4)
+    parallel_map(fill, spans(n, min(1 << 15, max(512, (1 << 18) // width))), uses_blas=True)
+    return Decisions(model.classes, *whole)
+
+
+class _Wishes(NamedTuple):
+    """What `classify` was asked for."""
+
+    reject: float | None
+    top: int
+    max_distance: float | None
+    measures: Collection[str]
+
+    def decide(self, model: "Model", X: Matrix, complete: bool) -> tuple[Any, ...]:
+        """The arrays of `Decisions` for rows without holes. One value may stand for a column."""
+        index, probability, scores = self._choose(model, X)
+        typicality = distance = np.nan
+        status: Any = OK if complete else PARTIAL
+        wants_distance = self.max_distance or "distance" in self.measures
+        if model.has_distances and (wants_distance or self.reject or "typicality" in self.measures):
+            squares, tails = model.squared_distances(X, scores), model.tails
+            if not model.priors.all():
+                # A class that is never chosen cannot vouch for a row.
+                squares[:, model.priors == 0] = np.inf
+            if wants_distance:
+                distance = np.sqrt(row_minima(squares)[:, 0])
+            if self.max_distance:
+                status = np.where(distance > self.max_distance, REJECTED, status)
+            if tails is not None and "typicality" in self.measures:
+                typicality = tails.greatest(squares)
+            if tails is not None and self.reject:
+                beyond = (squares > tails.limits(self.reject)).all(axis=1)
+                status = np.where(beyond, REJECTED, status)
+        return index, probability, typicality, distance, status
+
+    def _choose(self, model: "Model", X: Matrix) -> tuple[Array, Any, Array | None]:
+        """The first classes of each row, their posteriors, and the scores if they were needed."""
+        with_probability = "probability" in self.measures and model.gaussians is not None
+        if self.top == 1 and not with_probability and model.decision_rule is not None:
+            return best_classes(model.decision_rule, X, np.arange(len(model.classes))), np.nan, None
+        best, scores, totals = verdicts(model.rule, X)
+        if self.top == 1 and model.costs is None:
+            return best, 1 / totals, scores
+        index = _ranked(scores if model.costs is None else model.merits(X), self.top)
+        gaps = np.take_along_axis(scores, np.column_stack([best, index]), axis=1)
+        probability = np.exp(gaps[:, 1:] - gaps[:, :1]) / totals[:, None]
+        kept = np.s_[:, 0] if self.top == 1 else np.s_[:]
+        return index[kept], probability[kept] if with_probability else np.nan, scores
 
 
 def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
@@ -140,19 +172,25 @@ def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
     model.require_tails()
 
 
-def _by_pattern(model: "Model", X: Matrix) -> Iterator[tuple[slice | Array, "Model", Matrix]]:
-    """Rows that lack the same features, each with the model that can decide them."""
+def _by_pattern(
+    model: "Model", X: Matrix
+) -> Iterator[tuple[slice | Array, "Model | None", Matrix]]:
+    """Rows that lack the same features, each with the model that can decide them.
+
+    All incomplete rows come first with no model, and then again if there is one.
+    """
     n, d = X.shape
     if is_sparse(X.values):
         holed = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
     else:
-        X = replace(X, values=X.dense() if on_device(X.values) else X.block(slice(None)))
+        if not isinstance(X.values, np.ndarray):
+            X = replace(X, values=X.dense() if on_device(X.values) else X.block(slice(None)))
         whole = X.values.dtype.kind != "f" or np.isfinite(X.values).all()
         holed = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
     if not len(holed):
         yield slice(None), model, X
         return
-    holed = np.unique(holed)
+    yield (holed := np.unique(holed)), None, X
     if len(complete := np.delete(np.arange(n), holed)):
         yield complete, model, X.take(complete)
     for part in spans(len(holed), max(1, (1 << 20) // d)):
@@ -176,18 +214,8 @@ def _marginals(model: "Model", values: Array) -> Iterator[tuple[Array, "Model", 
             yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
 
 
-def _ranked(model: "Model", X: Matrix, scores: Array | None, top: int) -> Array:
+def _ranked(merits: Array, top: int) -> Array:
     """The positions of the first `top` classes of each row."""
-    merits = scores if model.costs is None else None
-    # A second pass for the labels is quicker than NumPy's search along short rows.
-    if (
-        top == 1
-        and model.decision_rule is not None
-        and (merits is None or not merits.flags.c_contiguous)
-    ):
-        positions = np.arange(len(model.classes))
-        return np.asarray(best_classes(model.decision_rule, X, positions))[:, None]
-    merits = model.merits(X) if merits is None else merits
     # A class that is ruled out still ranks above one that is already taken.
     merits = np.maximum(merits, np.finfo(np.float64).min, order="C")
     index = np.empty((len(merits), top), np.intp)

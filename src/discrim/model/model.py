@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, wraps
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -168,7 +168,7 @@ class Model(Frozen):
     def distances(self, X: Matrix) -> AnyArray:
         """The n × K distances, not squared: by the metric if there is one, else Mahalanobis."""
         if self.settings.metric == "cosine":
-            return self._in_blocks(X, partial(templates.cosine_distances, self.rule))
+            return templates.cosine_distances(self.rule, X)
         if isinstance(self.rule, Nearest):
             return scores_of(self.rule, X, Ask.MAGNITUDES)
         return scores_of(self._distance_form, X, Ask.DISTANCES)

@@ -8,7 +8,8 @@ from discrim.engine.forms import Form, Linear, Metric, Nearest
 from discrim.engine.scoring import scores_of
 from discrim.inputs.arrays import AnyArray, Array, namespace
 from discrim.inputs.errors import DataError, listing
-from discrim.inputs.matrix import Matrix
+from discrim.inputs.matrix import Matrix, spans
+from discrim.inputs.threads import parallel_map
 from discrim.model.gaussians import Gaussians
 
 METRICS = ("euclidean", "mahalanobis", "manhattan", "chebyshev", "cosine")
@@ -39,9 +40,18 @@ def cosine_distances(rule: Form, X: Matrix) -> AnyArray:
         scores_of(rule.layouts["origin"], X, Ask.DISTANCES),
     )
     xp = namespace(along)
-    along *= -1 / xp.where(lengths > 0, lengths, xp.ones_like(lengths))
-    along += 1
-    return np.abs(along, out=along) if xp is np else abs(along)
+    gains = -1 / xp.where(lengths > 0, lengths, xp.ones_like(lengths))
+    if xp is not np:
+        return abs(along * gains + 1)
+
+    def finish(rows: slice) -> None:
+        part = along[rows]
+        part *= gains[rows]
+        part += 1
+        np.abs(part, out=part)
+
+    parallel_map(finish, spans(len(along), max(256, (1 << 16) // along.shape[1])))
+    return along
 
 
 def unit_spheres(centers: Array) -> Gaussians:

@@ -1,47 +1,19 @@
 """Typicality: the chance that a true member of a class lies at least this far from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from discrim.inputs.arrays import Array, Frozen
+from discrim.inputs.arrays import Array, Frozen, row_minima
 from discrim.model.gaussians import Gaussians
+from discrim.model.hotelling import Hotelling
 
 #: With this many held-out rows of its own, a class can reject at the 1% level.
 ENOUGH_ROWS = 100
 #: Squared distances at which each tail is tabulated, to rule classes out without computing it.
-_GRID = np.concatenate([[0], np.geomspace(1e-3, 1e7, 510), [np.inf]])
-
-
-class _Hotelling(NamedTuple):
-    """The tail of T² in r features, as an F. With infinite degrees of freedom it is χ²."""
-
-    r: int
-    dof: float
-
-    @property
-    def _to_f(self) -> tuple[float, float]:
-        below = self.dof - self.r + 1
-        return below, below / (self.dof * self.r)
-
-    def __call__(self, squares: Array) -> Array:
-        from scipy.special import chdtrc, fdtrc
-
-        if np.isinf(self.dof):
-            return np.asarray(chdtrc(self.r, squares))
-        below, factor = self._to_f
-        return np.asarray(fdtrc(self.r, below, squares * factor))
-
-    def limit(self, level: float) -> float:
-        """The value beyond which the tail is below `level`."""
-        from scipy.special import chdtri, fdtri
-
-        if np.isinf(self.dof):
-            return float(chdtri(self.r, level))
-        below, factor = self._to_f
-        # The lower tail of the reciprocal keeps its digits at tiny levels.
-        return float(1 / fdtri(below, self.r, level) / factor)
+_GRID = np.concatenate([[0], np.geomspace(1e-3, 1e7, 1022), [np.inf]])
 
 
 class _Ranks(NamedTuple):
@@ -66,13 +38,15 @@ class _Ranks(NamedTuple):
         return float(self.ordered[-1] / (level * (1 + n)))
 
 
-class Tails(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Tails:
     """Groups of classes that share a distribution, and each group's tail probability."""
 
     members: list[Array]
-    functions: list[_Hotelling | _Ranks]
+    functions: list[Hotelling | _Ranks]
     #: What each class's squared distance is multiplied by first.
     scales: Array
+    _limits: dict[float, Array] = field(default_factory=dict)
 
     def each(self, squares: Array) -> Array:
         """The n × K typicalities of squared distances."""
@@ -81,33 +55,55 @@ class Tails(NamedTuple):
             result[:, members] = tail(result[:, members])
         return result
 
-    def beyond(self, squares: Array, level: float) -> Array:
-        """Which rows have a typicality below `level` for every class."""
-        limits = np.empty(len(self.scales))
-        for members, tail in zip(self.members, self.functions, strict=True):
-            limits[members] = tail.limit(level)
-        return np.asarray((squares > limits / self.scales).all(axis=1))
+    def limits(self, level: float) -> Array:
+        """For each class, the squared distance beyond which its typicality is below `level`."""
+        if (limits := self._limits.get(level)) is None:
+            limits = np.empty(len(self.scales))
+            for members, tail in zip(self.members, self.functions, strict=True):
+                limits[members] = tail.limit(level) / self.scales[members]
+            self._limits.clear()
+            self._limits[level] = limits
+        return limits
 
     def greatest(self, squares: Array) -> Array:
         """Each row's greatest typicality."""
-        scaled = (squares * self.scales).T
-        nearest = [scaled[members].min(axis=0) for members in self.members]
-        pairs = list(zip(self.functions, nearest, strict=True))
-        if len(pairs) == 1 or len(squares) < 4 * len(_GRID):
-            return np.asarray(np.max([tail(values) for tail, values in pairs], axis=0))
-        tables = [tail(_GRID) for tail in self.functions]
-        cells = [_grid_cells(values) for values in nearest]
-        result = np.max([t[c + 1] for t, c in zip(tables, cells, strict=True)], axis=0)
-        for (tail, values), table, cell in zip(pairs, tables, cells, strict=True):
-            rows = np.flatnonzero(table[cell] > result)
-            result[rows] = np.maximum(result[rows], tail(values[rows]))
-        return np.asarray(result)
+        scaled = squares * self.scales
+        nearest = row_minima(scaled)[:, 0]
+        if len(self.functions) == 1:
+            return self.functions[0](nearest)
+        # Only the classes that are about as near as the nearest can have it.
+        near = scaled <= np.maximum(self._reach[_grid_cells(nearest)], nearest)[:, None]
+        places, result = np.flatnonzero(near.T[self._order]), np.zeros(len(scaled))
+        cuts = places.searchsorted(self._edges * len(scaled))
+        positions, rows = np.divmod(places, len(scaled))
+        values = scaled[rows, self._order[positions]]
+        for group in np.flatnonzero(cuts[:-1] < cuts[1:]):
+            run = slice(cuts[group], cuts[group + 1])
+            values[run] = self.functions[group](values[run])
+        np.maximum.at(result, rows, values)
+        return result
+
+    @cached_property
+    def _order(self) -> Array:
+        return np.concatenate(self.members)
+
+    @cached_property
+    def _edges(self) -> Array:
+        return np.cumsum([0, *map(len, self.members)])
+
+    @cached_property
+    def _reach(self) -> Array:
+        """For each cell of the grid, where every tail falls below any value that one has in it."""
+        tables = np.array([tail(_GRID) for tail in self.functions])
+        highest = np.minimum.accumulate(tables.max(axis=0))
+        ends = np.searchsorted(-highest, -tables.min(axis=0)[1:])
+        return _GRID[np.clip(ends, np.arange(1, len(_GRID)), len(_GRID) - 1)]
 
 
 def _grid_cells(values: Array) -> Array:
     """The last point of the grid at or below each value."""
     steps = np.log(np.maximum(values, 1e-9) / _GRID[1]) / np.log(_GRID[2] / _GRID[1])
-    return np.asarray(np.clip(steps + 1, 0, len(_GRID) - 2).astype(np.intp))
+    return np.asarray(np.minimum(np.maximum(steps + 1, 0), len(_GRID) - 2).astype(np.intp))
 
 
 def formula_tails(gaussians: Gaussians) -> Tails | None:
@@ -117,7 +113,7 @@ def formula_tails(gaussians: Gaussians) -> Tails | None:
     distinct = np.unique(gaussians.dof)
     members = [np.flatnonzero(gaussians.dof == dof) for dof in distinct]
     return Tails(
-        members, [_Hotelling(len(gaussians.used), dof) for dof in distinct], gaussians.leverage
+        members, [Hotelling(len(gaussians.used), dof) for dof in distinct], gaussians.leverage
     )
 
 
@@ -147,7 +143,7 @@ class Calibration(Frozen):
             samples.append(np.concatenate([own[k] for k in small]))
         members += [small] if len(small) else []
         # The margin keeps a distance that equals a held-out one from passing it by rounding.
-        ranks: list[_Hotelling | _Ranks] = [_Ranks(np.sort(s) * (1 + 1e-9)) for s in samples]
+        ranks: list[Hotelling | _Ranks] = [_Ranks(np.sort(s) * (1 + 1e-9)) for s in samples]
         return Tails(members, ranks, scales)
 
 

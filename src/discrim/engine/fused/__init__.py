@@ -2,6 +2,6 @@
 
 from discrim.engine.fused.accumulation import accumulate
 from discrim.engine.fused.numbering import factorize, renumber
-from discrim.engine.fused.scores import recheck, rows_per_block, score
+from discrim.engine.fused.scores import rows_per_block, score
 
-__all__ = ["accumulate", "factorize", "recheck", "renumber", "rows_per_block", "score"]
+__all__ = ["accumulate", "factorize", "renumber", "rows_per_block", "score"]

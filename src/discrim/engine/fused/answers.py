@@ -20,6 +20,7 @@ from discrim.engine.fused.vectors import (
     if_greater,
     lanes,
     load,
+    logarithm,
     multiply_add,
     splat,
     store,
@@ -83,7 +84,7 @@ def certain(ask: int, size: Any, leading: Any, slope: float, ceiling: float, cur
 
 @helper
 def _finish(ask: int, scores: Array, n_classes: int, top: Any) -> Any:
-    """Overwrite the scores as `asks.finish` would, but for the logarithm. Gives the totals."""
+    """Overwrite the scores as `asks.finish` would. Gives the totals."""
     totals = zeros(scores, TILE_BYTES)
     vectors = range(0, n_classes * lanes(top), lanes(top))
     if Ask.VERDICTS.value <= ask <= Ask.LOG_POSTERIORS.value:
@@ -93,7 +94,11 @@ def _finish(ask: int, scores: Array, n_classes: int, top: Any) -> Any:
             totals = totals + share
             if ask != Ask.VERDICTS.value:
                 store(scores, at, share if ask == Ask.POSTERIORS.value else gap)
-    if ask == Ask.POSTERIORS.value or ask > Ask.VALUES.value:
+    if ask == Ask.LOG_POSTERIORS.value:
+        logs = logarithm(totals)
+        for at in vectors:
+            store(scores, at, load(scores, at, top) - logs)
+    elif ask == Ask.POSTERIORS.value or ask > Ask.VALUES.value:
         gain = splat(1.0 if ask == Ask.MAGNITUDES.value else 2.0, top)
         gain = totals**-1.0 if ask == Ask.POSTERIORS.value else gain
         for at in vectors:
@@ -138,21 +143,14 @@ class Destination:
     """The arrays into which a kernel writes its answers for n rows."""
 
     def __init__(self, ask: Ask, n: int, n_classes: int, out: Array | None) -> None:
-        self._ask, self._n = ask, n
+        """`out` is laid by column, or else by rows of at least SQUARE classes."""
         self.best = np.empty(round_up(n, TILE_BYTES // 4), np.int32)
-        self.totals = np.empty(len(self.best) * (ask in (Ask.VERDICTS, Ask.LOG_POSTERIORS)))
-        order = reducing_order(n_classes)
+        self.totals = np.empty(len(self.best) if ask is Ask.VERDICTS else 0)
         if out is None:
-            out = np.empty((n * (ask is not Ask.LABELS), n_classes), order=order)
-        self._values = out
-        #: The first column, from which the others are reached, or else all the rows.
-        self.cells = out[:, 0] if order == "F" else out.ravel()
-        self.pitch = max(1, out.strides[1] // out.itemsize) if order == "F" else 0
-
-    def scored(self) -> Scored:
-        """The result, once the kernel has run."""
-        totals = self.totals[: self._n]
-        if self._ask is Ask.LOG_POSTERIORS:
-            # NumPy's logarithm has vector instructions, and LLVM's has none.
-            self._values -= np.log(totals)[:, None]
-        return Scored(self.best[: self._n], self._values, totals)
+            rows = 0 if ask is Ask.LABELS else n
+            out = np.empty((rows, n_classes), order=reducing_order(n_classes))
+        by_row = n_classes >= SQUARE and out.strides[1] == out.itemsize
+        #: All the rows, or else the first column, from which the others lie `pitch` apart.
+        self.cells = out.ravel() if by_row else out[:, 0]
+        self.pitch = 0 if by_row else out.strides[1] // out.itemsize
+        self.scored = Scored(self.best[:n], out, self.totals[:n])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from discrim.engine.fused.compiler import helper, read_only
+from discrim.engine.fused.compiler import helper, read_only, routine
 from discrim.engine.fused.vectors import (
     SQUARE,
     lanes,
@@ -76,15 +76,40 @@ def transpose(
     The target has room for both counts rounded up to SQUARE, and that room gets arbitrary values.
     The values `ahead` further on are fetched for the next call.
     """
-    for line in range(0, lines, SQUARE):
-        count = min(SQUARE, lines - line)
+    # A square reads whole runs of SQUARE values, which the last few lines may not have.
+    whole, reach = lines - lines % SQUARE, at + (length + SQUARE - 1) // SQUARE * SQUARE
+    while whole and reach + (whole - 1) * step > source.size:
+        whole -= SQUARE
+    for line in range(0, whole, SQUARE):
         for i in range(0, length, SQUARE):
-            start, to = at + line * step + i, i * pitch + line
-            for j in range(SQUARE):
-                prefetch(source, start + j * step + ahead)
-            if start + (count - 1) * step + SQUARE <= source.size:
-                transpose_square(source, start, step, count, target, to, pitch)
-                continue
-            for j in range(count):
-                for k in range(min(SQUARE, length - i)):
-                    target[to + k * pitch + j] = source[start + j * step + k]
+            start = at + line * step + i
+            if not i * source.itemsize % 64:
+                for j in range(SQUARE):
+                    prefetch(source, start + j * step + ahead)
+            transpose_square(source, start, step, SQUARE, target, i * pitch + line, pitch)
+    if whole < lines:
+        _transpose_rest(
+            source, at + whole * step, step, lines - whole, length, target[whole:], pitch, ahead
+        )
+
+
+@routine
+def _transpose_rest(
+    source: Array,
+    at: int,
+    step: int,
+    lines: int,
+    length: int,
+    target: Array,
+    pitch: int,
+    ahead: int,
+) -> None:
+    for i in range(0, length, SQUARE):
+        if lines <= SQUARE and at + (lines - 1) * step + i + SQUARE <= source.size:
+            for j in range(lines):
+                prefetch(source, at + j * step + i + ahead)
+            transpose_square(source, at + i, step, lines, target, i * pitch, pitch)
+            continue
+        for k in range(i, min(i + SQUARE, length)):
+            for j in range(lines):
+                target[k * pitch + j] = source[at + j * step + k]

@@ -38,7 +38,13 @@ def kernel(function: F) -> F:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        dtypes = "".join([a.dtype.char for a in arguments if type(a) is np.ndarray])
+        dtypes = "".join(
+            [
+                a.dtype.char if a is not None else "-"
+                for a in arguments
+                if a is None or type(a) is np.ndarray
+            ]
+        )
         return _compiled(function, dtypes)(*arguments)
 
     return cast(F, call)

@@ -1,6 +1,6 @@
 """Forms, in the order and precision in which the scoring kernel reads them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from discrim.engine.rounding import bound_terms
 from discrim.inputs.arrays import Array
 
 NO_DISTANCES, TRIANGULAR, DIAGONAL, MANHATTAN, CHEBYSHEV = range(5)
+#: The greatest int16, less room for float32's own rounding.
+INT16_RANGE = 32700.0
 _NOTHING = np.empty(0, np.intp)
 
 
@@ -37,24 +39,45 @@ class Layout(NamedTuple):
     curved: bool
 
 
-def layout_of(form: Form, precision: type, centering: type) -> Layout:
-    """The form's numbers in `precision`, about a center that `centering` holds exactly."""
-    key = (precision, centering)
+def layout_of(form: Form, single: bool, single_center: bool) -> Layout:
+    """The form's numbers in float32 or float64, about a center that is exact in one of those."""
+    key, precision = (single, single_center), np.float32 if single else np.float64
     if key not in form.layouts:
 
         def cast(*parts: Array) -> list[Array]:
             return [np.array(part, precision, order="C").ravel() for part in parts]
 
-        center: Array = form.center.astype(centering)
+        center: Array = form.center.astype(np.float32 if single_center else np.float64)
         curved, linear = (form.common, form.linear) if isinstance(form, Expanded) else (form, form)
         with np.errstate(over="ignore"):
             kind, factors, offsets, depths, bias = _distances(curved, center, precision)
-            form.layouts[key] = Layout._make(
-                [len(form.bias), center, *cast(form.sensitivity), kind, *cast(factors, offsets)]
-                + [depths, *cast(bias, *_linear(linear, center, precision))]
-                + [*bound_terms(form, precision)]
-            )
+            distances = kind, *cast(factors, offsets), depths, *cast(bias)
+            parts = *cast(form.sensitivity), *distances, *cast(*_linear(linear, center, precision))
+        terms = bound_terms(form, precision)
+        form.layouts[key] = Layout._make([len(form.bias), center, *parts, *terms])
     return form.layouts[key]  # type: ignore[no-any-return]
+
+
+def rounded_weights(form: Any) -> tuple[Array, Array, float]:
+    """For a linear form: the columns' scales, the weights as pairs of int16, and their error.
+
+    A scaled row u, and each class's weights over the scales, w, with ‖w‖ ≤ 1, are stretched to
+    the length INT16_RANGE and rounded, so no sum overflows. In units of ‖u‖ / INT16_RANGE, the
+    row's rounding moves u·w by at most ½‖w‖₁, and that of w by its length. A gap moves twice that.
+    """
+    if "rounded" not in form.layouts:
+        d = len(form.center)
+        scales = np.pad(form.sensitivity, (0, d % 2))
+        unit = np.pad(form.weights, ((0, d % 2), (0, 0))) / np.where(scales > 0, scales, 1)[:, None]
+        rounded = np.rint(unit * INT16_RANGE)
+        own = np.linalg.norm(unit * INT16_RANGE - rounded, axis=0)
+        error = float(
+            2 * (own + np.abs(rounded).sum(axis=0) / (2 * INT16_RANGE)).max() / INT16_RANGE
+        )
+        paired = _grouped(rounded, np.int16).reshape(len(scales) // 2, 2, -1, GROUP)
+        packed = paired.transpose(2, 0, 3, 1).ravel().view(np.int32)
+        form.layouts["rounded"] = scales.astype(np.float32), packed, error
+    return form.layouts["rounded"]  # type: ignore[no-any-return]
 
 
 def _grouped(matrix: Array, precision: type) -> Array:

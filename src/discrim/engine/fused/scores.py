@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from discrim.engine.asks import Ask, Scored
-from discrim.engine.forms import CANCELLED, Form, multiplications
+from discrim.engine.forms import CANCELLED, Form, Linear, multiplications
 from discrim.engine.fused.answers import (
     GROUP,
     TILE_BYTES,
@@ -20,8 +20,16 @@ from discrim.engine.fused.answers import (
 )
 from discrim.engine.fused.cells import flat, load_some, transpose
 from discrim.engine.fused.compiler import helper, kernel, round_up, scratch
-from discrim.engine.fused.layouts import DIAGONAL, MANHATTAN, TRIANGULAR, layout_of
+from discrim.engine.fused.layouts import (
+    DIAGONAL,
+    INT16_RANGE,
+    MANHATTAN,
+    TRIANGULAR,
+    layout_of,
+    rounded_weights,
+)
 from discrim.engine.fused.vectors import (
+    MULTIPLIES_PAIRS,
     SQUARE,
     add_outer,
     convert,
@@ -31,29 +39,41 @@ from discrim.engine.fused.vectors import (
     multiply_add,
     panel,
     prefetch,
+    round_pair,
     store,
+    total,
     zeros,
 )
 from discrim.engine.rounding import DOUBTFUL
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix
 
+#: The pass in int16 goes on while it leaves no more than this share of the rows in doubt, give or
+#: take _CREDIT rows. After that, float32 takes over the block.
+_TOLERATED, _CREDIT = 0.15, 40.0
+_NO_OFFSETS = np.zeros(GROUP, np.int32)
+
 
 @helper
 def _fill_tile(
-    cells: Array,
+    columns: Array,
     at: int,
     step: int,
     count: int,
-    d: int,
     center: Array,
     sensitivity: Array,
     tile: Array,
+    coming: Any,
 ) -> Any:
-    """Center `count` rows, whose columns lie `step` apart. Gives each row's squared size."""
-    size = zeros(tile, TILE_BYTES)
-    for j in range(d):
-        column = convert(load_some(cells, at + j * step, count, size), center)
+    """Center `count` rows, whose columns lie `step` apart. Gives each row's squared size.
+
+    Meanwhile a later tile is fetched: `coming` holds its array, its start and its step.
+    """
+    size, (cells, later, later_step) = zeros(tile, TILE_BYTES), coming
+    for j in range(center.size):
+        for i in range(0, lanes(size), 64 // cells.itemsize):
+            prefetch(cells, later + j * later_step + i)
+        column = convert(load_some(columns, at + j * step, count, size), center)
         column = convert(column - center[j], tile)
         store(tile, j * lanes(size), column)
         scaled = column * sensitivity[j]
@@ -79,6 +99,31 @@ def _linear(
         sums = _project(tile, d, weights, k * d, intercepts, k)
         for i in range(GROUP):
             store(scores, (k + i) * lanes(common), sums[i] + common)
+
+
+@helper
+def _rough_linear(
+    tile: Array,
+    size: Any,
+    scales: Array,
+    pairs: Array,
+    rounded: Array,
+    intercepts: Array,
+    scores: Array,
+) -> None:
+    """`_linear` in int16. Each row is scaled to the length INT16_RANGE, and so were the weights."""
+    length, depth, last = size**0.5, scales.size // 2, tile.size - lanes(size)
+    gain = length**-1.0 * INT16_RANGE
+    for j in range(depth):
+        even = load(tile, 2 * j * lanes(size), size) * scales[2 * j]
+        odd = load(tile, min((2 * j + 1) * lanes(size), last), size) * scales[2 * j + 1]
+        store(pairs, j * lanes(size), round_pair(even * gain, odd * gain))
+    gain = length * INT16_RANGE**-2.0
+    for k in range(0, intercepts.size, GROUP):
+        sums = _project(pairs, depth, rounded, k * depth, _NO_OFFSETS, 0)
+        for i in range(GROUP):
+            score = multiply_add(convert(sums[i], scores), gain, intercepts[k + i])
+            store(scores, (k + i) * lanes(size), score)
 
 
 @helper
@@ -145,20 +190,28 @@ def _score_rows(
     out: Array | None,
     pitch: int,
     totals: Array,
+    rough: Any,
 ) -> None:
-    """Write each row's best class, and its values. With no `out`, that part is not compiled."""
+    """Write each row's best class, and its values. No code is compiled for what is None."""
     like = zeros(tile, TILE_BYTES)
-    width = lanes(like)
+    width, credit = lanes(like), _CREDIT
     for first in range(0, n, width):
         count = min(width, n - first)
         if row_step == 1:
-            for j in range(d):
-                for i in range(0, width, 64 // cells.itemsize):
-                    prefetch(cells, first + 2 * width + i + j * column_step)
-            size = _fill_tile(cells, first, column_step, count, d, center, sensitivity, tile)
+            coming = cells, first + 2 * width, column_step
+            size = _fill_tile(cells, first, column_step, count, center, sensitivity, tile, coming)
         else:
             transpose(cells, first * row_step, row_step, count, d, staged, width, width * row_step)
-            size = _fill_tile(staged, 0, width, width, d, center, sensitivity, tile)
+            coming = cells, (first + 2 * width) * row_step, width
+            size = _fill_tile(staged, 0, width, width, center, sensitivity, tile, coming)
+        if rough is not None and credit > 0:
+            scales, pairs, rounded, error = rough
+            _rough_linear(tile, size, scales, pairs, rounded, intercepts, scores)
+            found = certain(ask, size, leaders(scores, n_classes), slope + error, ceiling, curved)
+            store(best, first, convert(found, best))
+            doubts = total(if_greater(found, DOUBTFUL, 0.0, 1.0))
+            credit = min(_CREDIT, credit + _TOLERATED * width - doubts)
+            continue
         if kind == TRIANGULAR:
             _triangular(tile, factors, offsets, depths, bias, scores)
         else:
@@ -176,29 +229,42 @@ def _score_rows(
 
 def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None = None) -> Scored:
     cells, n, d, row_step, column_step = flat(block)
-    single = precision is np.float32
+    single = precision is not np.float64
     exact_in_float32 = single and (cells.itemsize < 4 or cells.dtype.char == "f")
-    layout = layout_of(form, precision, np.float32 if exact_in_float32 else np.float64)
+    layout = layout_of(form, single, exact_in_float32)
     width, to = TILE_BYTES // (4 if single else 8), Destination(ask, n, layout.n_classes, out)
-    work = scratch(
+    staged, tile, scores = scratch(
         (round_up(d, SQUARE) * width, cells.dtype),
         (d * width, layout.bias.dtype),
         (round_up(layout.n_classes, GROUP) * width, layout.bias.dtype),
     )
+    rough = None
+    if precision is np.int16:
+        scales, rounded, error = rounded_weights(form)
+        rough = scales, tile.view(np.int32), rounded, error
     answers = int(ask), to.best, None if single else to.cells, to.pitch, to.totals
-    _score_rows(cells, n, d, row_step, column_step, *layout, *work, *answers)
-    return to.scored()
+    _score_rows(cells, n, d, row_step, column_step, *layout, staged, tile, scores, *answers, rough)
+    return to.scored
 
 
 def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
-    """Score some rows. Labels alone are sought in float32, whatever the rows' dtype."""
-    single = ask is Ask.LABELS and form.suits_float32
-    return _run(form, X.block(rows), np.float32 if single else np.float64, ask, out)
-
-
-def recheck(form: Form, rows: Array) -> Array:
-    """The best classes of rows that float32 left in doubt."""
-    return np.asarray(_run(form, np.asarray(rows, np.float64), np.float64, Ask.LABELS).best)
+    """Score some rows. Labels alone are sought in the quickest precision first, whatever the
+    rows' dtype, and each further one takes only the rows that are still in doubt."""
+    block = X.block(rows)
+    if ask is not Ask.LABELS or not form.suits_float32:
+        return _run(form, block, np.float64, ask, out)
+    n, d = block.shape
+    rough = MULTIPLIES_PAIRS and isinstance(form, Linear) and min(d, len(form.bias), n // 16) >= 24
+    best = _run(form, block, np.int16 if rough else np.float32, ask).best
+    for precision in (np.float32, np.float64)[not rough :]:
+        if best[best.argmin()] != DOUBTFUL:
+            break
+        doubtful = np.flatnonzero(best == DOUBTFUL)
+        again = block[doubtful].astype(
+            np.float64 if precision is np.float64 else block.dtype, copy=False
+        )
+        best[doubtful] = _run(form, again, precision, ask).best
+    return Scored(best)
 
 
 def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
@@ -210,6 +276,4 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     if not isinstance(values, np.ndarray):
         # Each block is a copy, so it should stay in the cache.
         size = min(size, max(2048, (1 << 18) // d))
-    if ask is Ask.LOG_POSTERIORS:
-        size = min(size, (1 << 17) // n_classes)
     return round_up(max(size, 1), 64)

@@ -156,10 +156,8 @@ def score_stored(matrix: Any, rows: slice, form: Any, ask: Ask, out: Array | Non
     parts = matrix.data, matrix.indices, matrix.indptr[rows.start : rows.stop + 1]
     room = width * (round_up(n_classes, LANES) + _WIDE_BYTES // 8)
     to = Destination(ask, rows.stop - rows.start, n_classes, out)
-    _score_stored(
-        *(read_only(np.ascontiguousarray(part)) for part in parts),
-        *form,
-        *scratch((room, np.float64), (width, np.float64), (room, np.float64)),
-        *(int(ask), to.best, to.cells, to.pitch, to.totals),
-    )
-    return to.scored()
+    arguments: list[Any] = [read_only(np.ascontiguousarray(part)) for part in parts]
+    arguments += *form, *scratch((room, np.float64), (width, np.float64), (room, np.float64))
+    arguments += int(ask), to.best, to.cells, to.pitch, to.totals
+    _score_stored(*arguments)
+    return to.scored

@@ -18,6 +18,8 @@ _WIDE = "+avx512f" in _FEATURES
 REGISTER_BYTES = 64 if _WIDE else 32 if "+avx" in _FEATURES else 16
 #: How many registers can hold running sums, leaving the rest for operands.
 SUM_REGISTERS = 16 if _WIDE or "+neon" in _FEATURES else 8
+#: Whether the processor sums products of int16 in one step, at twice the rate of float32.
+MULTIPLIES_PAIRS = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
 
 _INT32 = ir.IntType(32)
 
@@ -246,6 +248,12 @@ def as_exponent(_: Any, a: Any) -> Any:
 
 
 @instruction
+def logarithm(_: Any, a: Any) -> Any:
+    """ln a. It is computed lane by lane."""
+    return _lanewise(_math("log"), a)
+
+
+@instruction
 def _absolute(_: Any, a: Any) -> Any:
     return _lanewise(_math("fabs"), a)
 
@@ -296,13 +304,38 @@ def _scalars(context: Any, builder: Any, kind: Any, array: Any, at: Any, count: 
 
 
 @instruction
+def round_pair(_: Any, a: Any, b: Any) -> Any:
+    """Two vectors of float32, rounded to int16 and packed into the halves of int32 lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        # Adding 1.5 · 2²³ leaves the nearest whole number in the low bits.
+        words, rounder = ir.VectorType(_INT32, a.lanes), arguments[0].type(1.5 * 2.0**23)
+        low, high = (builder.bitcast(builder.fadd(v, rounder), words) for v in arguments)
+        return builder.or_(builder.and_(low, words(0xFFFF)), builder.shl(high, words(16)))
+
+    return Vector(types.int32, a.lanes)(a, b), emit
+
+
+def _add_pair_products(builder: Any, a: Any, b: Any, sums: Any) -> Any:
+    count = 2 * a.type.count
+    halves, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_INT32, count)
+    products = builder.mul(*(builder.sext(builder.bitcast(v, halves), wide) for v in (a, b)))
+    even, odd = (_shuffle(builder, products, products, list(range(i, count, 2))) for i in (0, 1))
+    return builder.add(sums, builder.add(even, odd))
+
+
+@instruction
 def add_outer(_: Any, sums: Any, vector: Any, array: Any, at: Any) -> Any:
-    """A panel plus an outer product: sums[i] + vector · array[at + i]."""
+    """A panel plus an outer product: sums[i] + vector · array[at + i].
+
+    An int32 stands for a pair of int16, and the product of two is that of the pairs, summed.
+    """
+    add_product = _add_pair_products if vector.dtype == types.int32 else _math("fmuladd")
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         factors = _scalars(context, builder, array, arguments[2], arguments[3], sums.count)
         updated = [
-            _math("fmuladd")(builder, arguments[1], _broadcast(builder, factor, vector.lanes), old)
+            add_product(builder, arguments[1], _broadcast(builder, factor, vector.lanes), old)
             for factor, old in zip(
                 factors, cgutils.unpack_tuple(builder, arguments[0]), strict=True
             )
