@@ -79,7 +79,7 @@ class Moments(Frozen):
             return self.factor.T @ self.factor
         if self.matrices is None:
             raise DataError("These moments hold no correlations: they were kept as diagonal.")
-        return np.asarray(self.matrices.sum(axis=0))
+        return np.asarray(np.add.reduce(self.matrices))
 
     def between(self) -> Array:
         """B, K × d, such that BᵀB is the scatter between classes."""
@@ -178,7 +178,7 @@ def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) ->
     elif scatter != "diagonal":
         matrices = products
         roots = sums / np.sqrt(totals)[:, None]
-        _add_products(matrices, roots, _owners(scatter, np.arange(len(classes))), sign=-1)
+        _add_products(matrices, roots, None, sign=-1)
     squares = np.maximum(second - sums * shifts, 0)
     means = tally.pivots + shifts
     return Moments(
@@ -216,12 +216,12 @@ def _new_matrices(scatter: Scatter, n_classes: int, d: int) -> Array:
     return np.zeros((count, d, d))
 
 
-def _add_products(matrices: Array, rows: Array, owners: Array, sign: int = 1) -> None:
-    """Add each row's outer product with itself to its owner's matrix."""
+def _add_products(matrices: Array, rows: Array, owners: Array | None, sign: int = 1) -> None:
+    """Add each row's outer product with itself to its owner's matrix. None is a row a class."""
     accumulate = np.add if sign > 0 else np.subtract
     if len(matrices) == 1:
         accumulate(matrices[0], rows.T @ rows, out=matrices[0])
-    elif np.array_equal(owners, np.arange(len(matrices))):
+    elif owners is None or np.array_equal(owners, np.arange(len(matrices))):
         for part in spans(len(rows), max(1, (1 << 16) // max(1, matrices[0].size))):
             accumulate(matrices[part], rows[part, :, None] * rows[part, None], out=matrices[part])
     else:

@@ -82,7 +82,7 @@ def for_sums(tally: Tally) -> ModuleType:
     if tally.scatter == "diagonal" and is_sparse(tally.X.values):
         return sparse
     too_wide = tally.scatter != "diagonal" and tally.X.shape[1] > _WIDEST_SCATTER
-    return portable if too_wide else _by_work(tally.X.values)
+    return portable if too_wide else _by_work(tally.X.values, tally.X.shape[1] + 2 * _ROW_OVERHEAD)
 
 
 def for_scores(form: Form, values: Any, ask: Ask) -> ModuleType:

@@ -31,7 +31,7 @@ def squared_norms(rows: AnyArray) -> AnyArray:
 
 def block_cells(like: AnyArray) -> int:
     """How many numbers a temporary should hold: a cache's worth, or enough to fill a GPU."""
-    return 1 << 26 if on_gpu(like) else 1 << 17
+    return 1 << (15 if isinstance(like, np.ndarray) else 26 if on_gpu(like) else 17)
 
 
 def reducing_order(n_classes: int) -> Literal["C", "F"]:

@@ -42,10 +42,12 @@ def factorize(values: Array) -> tuple[Array, Array]:
         seen = {item: code for code, item in enumerate(dict.fromkeys(items))}
         codes = np.fromiter(map(seen.__getitem__, items), np.int32, len(items))
         return first_rows(codes, len(seen)), codes
-    if values.dtype.kind == "i" and values.min() >= 0 and values.max() < 4 * len(values):
-        position = (np.bincount(values) > 0).cumsum(dtype=np.int32) - 1
-        codes = position[values]
-        return first_rows(codes, position[-1] + 1), codes
+    # As unsigned numbers, negative ones are large.
+    if values.dtype.kind == "i" and values.astype(np.uint64).max() < 4 * len(values):
+        counts = np.bincount(values)
+        if (n_distinct := np.count_nonzero(counts)) < len(counts):
+            values = ((counts > 0).cumsum() - 1)[values]
+        return first_rows(values, n_distinct), values.astype(np.int32)
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
     return first, inverse.astype(np.int32)
 
@@ -61,7 +63,7 @@ def first_rows(codes: Array, n_classes: int) -> Array:
     # Every class is usually met early.
     for rows in spans(len(codes), 1 << 15):
         np.minimum.at(first, codes[rows], np.arange(rows.start, rows.stop))
-        if first.max() < len(codes):
+        if rows.stop < len(codes) and first.max() < len(codes):
             break
     return first
 
@@ -97,18 +99,20 @@ def accumulate(tally: Tally) -> Sums:
     n_classes, d = pivots.shape
     like = X.values if on_device(X.values) else pivots
     order, edges = rows_by_class(codes, weights, n_classes, like)
-    xp, pivots = namespace(like), beside(pivots, like)
+    xp, pivots, counts = namespace(like), beside(pivots, like), edges[1:] - edges[:-1]
     positions = beside(np.arange(n_classes), like)
-    sorted_codes = xp.repeat(positions, beside(edges[1:] - edges[:-1], like))
+    sorted_codes = xp.repeat(positions, beside(counts, like))
     all_roots = None if weights is None else beside(np.sqrt(weights), like)
-    first, second = xp.zeros_like(pivots), xp.zeros_like(pivots)
-    products = xp.zeros((tally.n_matrices, d, d), dtype=xp.float64, device=pivots.device)
+    first, second, products = (
+        xp.zeros(shape, dtype=xp.float64, device=pivots.device)
+        for shape in ((n_classes, d), (n_classes, d), (tally.n_matrices, d, d))
+    )
     size = max(block_cells(like) // d, max(2048, 2 * d) if tally.n_matrices else 16)
     for run, span in _sorted_blocks(edges, size):
         rows, classes = order[run], sorted_codes[run]
         # The offsets are negated, so that they can be formed in place of the copied pivots.
         offsets = xp.take(pivots, classes, axis=0)
-        offsets -= as_float64(X.block(rows))
+        offsets -= block if isinstance(block := X.block(rows), np.ndarray) else as_float64(block)
         members = shares = xp.astype(classes == positions[span, None], xp.float64)
         if all_roots is not None:
             roots = xp.take(all_roots, rows)
@@ -124,7 +128,6 @@ def accumulate(tally: Tally) -> Sums:
             products[0, :, :] += offsets.mT @ offsets
         offsets *= offsets
         second[span, :] += members @ offsets
-    counts = edges[1:] - edges[:-1]
     totals = counts * 1.0 if weights is None else np.bincount(codes, weights, n_classes)
     return Sums(counts, totals, to_host(first), to_host(second), to_host(products))
 

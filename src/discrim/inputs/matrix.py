@@ -43,12 +43,17 @@ class Matrix:
     @property
     def epsilon(self) -> Array:
         """The relative rounding of each column, as it was given."""
-        return np.where(self.single, EPSILON_32, np.full(self.shape[1], EPSILON_64))
+        return np.zeros(self.shape[1]) + np.where(self.single, EPSILON_32, EPSILON_64)
 
     def block(self, rows: slice | Array) -> Any:
         """Some rows, where they live: a NumPy array, a CSR matrix or a device array."""
         if type(self.values) is np.ndarray:
-            return self.values[rows]
+            quick = (
+                type(rows) is np.ndarray
+                and rows.dtype.kind == "i"
+                and self.values.flags.c_contiguous
+            )
+            return self.values.take(rows, axis=0) if quick else self.values[rows]
         if is_sparse(self.values) and isinstance(rows, slice) and rows == slice(0, self.shape[0]):
             return self.values  # Slicing would copy it.
         if not on_device(self.values):

@@ -51,8 +51,8 @@ def rda(task: Task) -> Model:
 
 def minimum_distance(task: Task) -> Model:
     """The nearest class mean. Two of the metrics are Gaussian rules with equal priors."""
-    metric = task.settings.metric or "euclidean"
-    task = replace(task, settings=replace(task.settings, metric=metric))
+    metric = task.settings.metric
+    assert metric is not None
     if metric in ("euclidean", "mahalanobis"):
         return isotropic(task) if metric == "euclidean" else lda(task)
     return task.model(template_rule(task.moments.means, metric, task.moments.classes), [])

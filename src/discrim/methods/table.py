@@ -108,6 +108,8 @@ def as_settings(method: Any, priors: Any = None, **options: Any) -> Settings:
     given = {
         name: value for name, value in options.items() if value is not None or name not in _OPTIONS
     }
+    if method == "minimum-distance":
+        given = {"metric": "euclidean"} | given
     return Settings(method, kind, **{name: _checked(name, v, method) for name, v in given.items()})
 
 

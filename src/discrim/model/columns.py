@@ -1,6 +1,6 @@
 """Judging columns one by one: which are constant, which are flat in a class, and their rounding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -64,15 +64,17 @@ class Columns:
 def judge_columns(moments: Moments, unbiased: bool, notes: list[str]) -> Columns:
     """Drop the constant columns, and give a small variance to those flat in every class."""
     divisors, (_, d) = moments.divisors(unbiased), moments.means.shape
-    own = moments.squares / np.where(divisors > 0, divisors, 1)[:, None]
+    own = moments.squares / (divisors + (divisors <= 0))[:, None]
     squared_means = moments.means**2
     resolution = np.maximum(4 * EPSILON_64, moments.epsilon / 2) ** 2 * squared_means
     flat = own <= resolution
     rounding = np.minimum(4 * moments.epsilon**2 * squared_means, own / 16)
-    everywhere, floor = flat.all(axis=0), np.zeros(d)
-    columns = Columns(moments, np.arange(d), divisors, own, flat & ~everywhere, floor, rounding)
-    if not everywhere.any() and own.max(axis=0).min() > MAX_MAGNITUDE**-2:
+    floor = np.zeros(d)
+    columns = Columns(moments, np.arange(d), divisors, own, flat, floor, rounding)
+    if not np.count_nonzero(flat | (own <= MAX_MAGNITUDE**-2)):
         return columns
+    everywhere = flat.all(axis=0)
+    columns = replace(columns, flat=flat & ~everywhere)
     ranges = np.ptp(moments.means, axis=0)
     if (tiny := (ranges > 0) & (ranges**2 + own.max(axis=0) <= MAX_MAGNITUDE**-2)).any():
         raise DataError(

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from discrim.engine.factors import Diagonal, Factors, Triangular
+from discrim.engine.factors import EVERY, Diagonal, Factors, Triangular
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import listing
 from discrim.inputs.matrix import spans
@@ -34,6 +34,7 @@ Shrinkage: TypeAlias = float | Literal["auto"]
 
 #: Shrinkage below this is too little to lift a flat direction clear of rounding.
 _NEGLIGIBLE = 1e-8
+_CACHED_CELLS = 1 << 17
 
 
 class Estimate(NamedTuple):
@@ -68,26 +69,47 @@ def estimate(
     """
     notes: list[str] = []
     columns = judge_columns(moments, unbiased, notes)
-    if structure != "full" or not len(columns.used) or not columns.dof.any():
+    if structure != "full" or not len(columns.used) or not np.count_nonzero(columns.dof):
         factors: Factors = _uncorrelated(columns, structure, pooling, notes)
         return Estimate(_gaussians(moments, columns, factors), np.zeros(1), notes)
-    spread = pooled_spread(columns, ridge)
     if shrinkage != "auto" and shrinkage < _NEGLIGIBLE:
         shrinkage = 0.0
+    if not (pooling or shrinkage or ridge) and (own := _sound_classes(columns)) is not None:
+        gaussians = _gaussians(moments, columns, own, _sampling_theory(columns, own, notes))
+        return Estimate(gaussians, np.zeros(len(own)), notes)
+    spread = pooled_spread(columns, ridge)
     pooled = mend_pooled(columns, spread, notes) if shrinkage == 0 else Pooled(columns, spread)
     if pooling == 1:
         factors, amounts = _shared(pooled, shrinkage)
         textbook = not amounts.any()
     else:
         factors, amounts, textbook = _per_class(pooled, pooling, shrinkage, notes)
-    gaussians = _gaussians(moments, pooled.columns, factors)
-    if textbook and not ridge:
-        gaussians = _with_sampling_theory(gaussians, pooled.columns, notes)
+    theory = _sampling_theory(pooled.columns, factors, notes) if textbook and not ridge else ()
+    gaussians = _gaussians(moments, pooled.columns, factors, theory)
     return Estimate(_with_redundant(gaussians, columns), amounts, notes)
 
 
-def _gaussians(moments: Moments, columns: Columns, factors: Factors) -> Gaussians:
-    return Gaussians(moments.means, columns.used, factors, moments.weights)
+def _gaussians(
+    moments: Moments, columns: Columns, factors: Factors, theory: tuple[Array, ...] = ()
+) -> Gaussians:
+    return Gaussians(moments.means, columns.used, factors, moments.weights, *theory)
+
+
+def _sound_classes(columns: Columns) -> Factors | None:
+    """The factors of a few classes' own covariances, if none is singular.
+
+    Then their average is not singular either, and need not be examined.
+    """
+    n_classes, r = columns.own.shape
+    if (
+        n_classes * r * r > _CACHED_CELLS
+        or columns.moments.counts.min() <= r
+        or np.count_nonzero(columns.flat)
+    ):
+        return None
+    spread = class_spreads(columns, EVERY)
+    factors, singular = spread.factorize(columns.noise(spread.variances, columns.rounding))
+    return None if np.count_nonzero(singular) else factors
 
 
 def _uncorrelated(
@@ -95,8 +117,8 @@ def _uncorrelated(
 ) -> Diagonal:
     pooled = columns.pool(columns.own) + columns.floor
     if structure == "isotropic" and len(pooled):
-        pooled = np.full_like(pooled, pooled.mean())
-    if pooling == 1 or not columns.dof.any() or not len(pooled):
+        pooled[:] = pooled.sum() / len(pooled)
+    if pooling == 1 or not np.count_nonzero(columns.dof) or not len(pooled):
         return Diagonal(pooled[None] ** -0.5)
     variances = columns.own + columns.floor
     # Each column is a class covariance of rank 1, so it borrows 1 / (1 + dof).
@@ -158,7 +180,7 @@ def _class_chunks(columns: Columns, spread: Spread) -> list[slice]:
     """Runs of classes whose covariances fit in the cache together."""
     n_classes, r = columns.own.shape
     return spans(
-        n_classes, max(1, (1 << 17) // (r * r)) if isinstance(spread, Dense) else n_classes
+        n_classes, max(1, _CACHED_CELLS // (r * r)) if isinstance(spread, Dense) else n_classes
     )
 
 
@@ -218,24 +240,27 @@ def _note_borrowing(columns: Columns, borrowed: Array, notes: list[str]) -> None
             )
 
 
-def _with_sampling_theory(gaussians: Gaussians, columns: Columns, notes: list[str]) -> Gaussians:
-    """Add what the F distribution of an unshrunk fit's distances needs, and warn if it is frail."""
-    moments, r = columns.moments, len(columns.used)
-    dof, chosen, unbiased = columns.dof, columns.divisors, moments.divisors()
-    if gaussians.shared:
-        dof, chosen, unbiased = np.full_like(dof, dof.sum()), chosen.sum(), unbiased.sum()
-    rows = moments.counts.sum(keepdims=True) - len(dof) if gaussians.shared else moments.counts - 1
-    if r > 2 and (frail := rows < 2 * r).any():
-        where = "" if gaussians.shared else f" in {listing('class', moments.classes[frail])}"
+def _sampling_theory(columns: Columns, factors: Factors, notes: list[str]) -> tuple[Array, ...]:
+    """The `dof` and `leverage` of an unshrunk fit, if they are known. Warns if the fit is frail."""
+    moments, r, shared = columns.moments, len(columns.used), len(factors) == 1
+    dof, chosen, unbiased, rows = (
+        columns.dof,
+        columns.divisors,
+        moments.divisors(),
+        moments.counts - 1,
+    )
+    if shared:
+        dof, chosen, unbiased = np.full(len(dof), dof.sum()), chosen.sum(), unbiased.sum()
+        rows = rows.sum(keepdims=True)
+    if r > 2 and np.count_nonzero(frail := rows < 2 * r):
+        where = "" if shared else f" in {listing('class', moments.classes[frail])}"
         notes.append(
             f"There are few rows{where} for {r:,} features, so the covariance is poorly "
             'estimated. shrinkage="auto", or the method auto, is likely to classify better.'
         )
-    if columns.floor.any():
-        return gaussians
-    return replace(
-        gaussians, dof=dof, leverage=moments.sizes / (moments.sizes + 1) * unbiased / chosen
-    )
+    if np.count_nonzero(columns.floor):
+        return ()
+    return dof, moments.sizes / (moments.sizes + 1) * unbiased / chosen
 
 
 def _with_redundant(gaussians: Gaussians, columns: Columns) -> Gaussians:

@@ -37,7 +37,8 @@ def as_priors(priors: Any, classes: Array, weights: Array) -> Array:
 
 def log_priors(priors: Array) -> Array:
     """ln P, which is −∞ for a prior of zero."""
-    return np.asarray(np.log(priors, out=np.full(len(priors), -np.inf), where=priors > 0))
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(priors))
 
 
 def _in_order(priors: Mapping[Any, Any], classes: Array) -> list[Any]:

@@ -58,7 +58,7 @@ class Dense:
 
     def plus(self, variances: Array) -> "Dense":
         """With more on the diagonal."""
-        if not variances.any():
+        if not np.count_nonzero(variances):
             return self
         matrices = self.matrices.copy()
         np.einsum("gjj->gj", matrices)[...] += variances
@@ -113,7 +113,7 @@ class Dense:
             )
         # The trace of the inverse bounds its greatest eigenvalue, so few need a closer look.
         singular = ~(np.vecdot(np.vecdot(factors.matrices, factors.matrices), noise) < 1)
-        if singular.any():
+        if np.count_nonzero(singular):
             scaled = Dense(self.matrices[singular])._scaled(noise[singular])
             singular[singular] = np.linalg.eigvalsh(scaled)[:, 0] <= 1
         return factors, singular
