@@ -17,6 +17,7 @@ from discrim.inputs.labels import join_labels, sort_classes
 from discrim.inputs.limits import MAX_MAGNITUDE, check_classes, check_memory
 from discrim.inputs.matrix import spans
 from discrim.inputs.sources import Batch, Source, as_source
+from discrim.inputs.threads import blas_for
 
 #: From the least scatter to the most. Each can be derived from the next.
 SCATTERS: tuple[Scatter, ...] = get_args(Scatter)
@@ -178,7 +179,8 @@ def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) ->
     elif scatter != "diagonal":
         matrices = products
         roots = sums / np.sqrt(totals)[:, None]
-        _add_products(matrices, roots, None, sign=-1)
+        with blas_for(roots.size * d):
+            _add_products(matrices, roots, None, sign=-1)
     squares = np.maximum(second - sums * shifts, 0)
     means = tally.pivots + shifts
     return Moments(

@@ -33,8 +33,7 @@ FUSED_WORK_ONCE_LOADED = 1 << 10
 _FUSED = "discrim.engine.fused"
 #: A row costs about as much as this many more cells, whatever its length.
 _ROW_OVERHEAD = 8
-#: Beyond these widths a kernel's buffers outgrow the cache.
-_WIDEST_SCATTER = 1024
+#: Beyond this width a tile of rows outgrows the cache.
 _WIDEST_TILE = 8192
 #: The fused engine scores whole tiles of rows.
 _FEWEST_ROWS = 16
@@ -81,8 +80,7 @@ def for_sums(tally: Tally) -> ModuleType:
     """The engine that accumulates."""
     if tally.scatter == "diagonal" and is_sparse(tally.X.values):
         return sparse
-    too_wide = tally.scatter != "diagonal" and tally.X.shape[1] > _WIDEST_SCATTER
-    return portable if too_wide else _by_work(tally.X.values, tally.X.shape[1] + 2 * _ROW_OVERHEAD)
+    return _by_work(tally.X.values, tally.X.shape[1] + 2 * _ROW_OVERHEAD)
 
 
 def for_scores(form: Form, values: Any, ask: Ask) -> ModuleType:

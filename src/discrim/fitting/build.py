@@ -4,6 +4,7 @@ from typing import Any
 
 from discrim.inputs.errors import DataError, quoted
 from discrim.inputs.sources import Batch
+from discrim.inputs.threads import blas_for
 from discrim.methods.table import METHODS, needs_tuning, scatter_for
 from discrim.methods.task import Task
 from discrim.model.model import Model
@@ -31,7 +32,12 @@ def build(
     chances = as_priors(
         "equal" if settings.priors == "equal" else priors, moments.classes, moments.weights
     )
-    return method.build(Task(settings, moments, chances, rows))
+    n_classes, d = moments.means.shape
+    # Threads would share out one factorization at a time.
+    with blas_for(
+        0 if needed == "diagonal" else (min(d, moments.counts.sum()) + n_classes) * d * d
+    ):
+        return method.build(Task(settings, moments, chances, rows))
 
 
 def check_two_classes(moments: Moments) -> None:

@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -86,6 +86,11 @@ def serial_blas() -> AbstractContextManager[None]:
     Idle BLAS threads also spin for a while after a call, which would halve the next pass's speed.
     """
     return _serial_blas(os.getpid())
+
+
+def blas_for(multiplications: float) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread for work that would wake its others, but is too short to repay it."""
+    return serial_blas() if 1 << 19 < multiplications < 1 << 28 else nullcontext()
 
 
 @contextmanager

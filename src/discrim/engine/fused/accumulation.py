@@ -4,12 +4,19 @@ Each row is centered on its class's pivot and added to the class's sums. For pro
 copied into a buffer, and a full buffer is folded into the upper triangle of its matrix.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some, transpose
-from discrim.engine.fused.compiler import aligned_zeros, helper, kernel, read_only, round_up
+from discrim.engine.fused.compiler import (
+    aligned_zeros,
+    helper,
+    kernel,
+    read_only,
+    round_up,
+    scratch,
+)
 from discrim.engine.fused.vectors import (
     REGISTER_BYTES,
     add_outer,
@@ -32,55 +39,60 @@ DEPTH = REGISTER_BYTES // 8
 STAGED_ROWS = 64
 #: How far ahead of a row memory is fetched, in bytes.
 AHEAD = 2048
+#: From this width on, threads can share a matrix, though each then centers every row for itself.
+_BANDED_WIDTH = 256
 _ZEROS = np.zeros(LANES)
 
 
+class _State(NamedTuple):
+    """One thread's part of the sums. Rows are padded to `width`."""
+
+    width: int
+    #: The rows that a buffer holds.
+    capacity: int
+    #: The classes that this thread adds, and the strips of their matrices: every `bands`th.
+    mine: Array
+    band: int
+    bands: int
+    pivots: Array
+    totals: Array
+    sums: Array
+    buffers: Array
+    filled: Array
+    products: Array
+
+
 @helper
-def _fold(
-    buffer: Array, at: int, count: int, capacity: int, width: int, products: Array, to: int
-) -> None:
-    """Add zᵀz, over `count` buffered rows, to the blocks on and above a matrix's diagonal.
+def _fold(state: _State, slot: int) -> None:
+    """Add zᵀz, over a buffer's rows, to the blocks on and above its matrix's diagonal.
 
     The buffer holds strips of LANES columns, `capacity` rows each, so both operands are runs.
     """
-    like = zeros(buffer, LANE_BYTES)
-    for i in range(0, width, DEPTH):
-        strip = i - i % LANES
-        left = at + strip * capacity + i % LANES
-        for j in range(strip, width, LANES):
-            right = at + j * capacity
-            sums = panel(_ZEROS, 0, DEPTH, like)
-            for row in range(0, count * LANES, LANES):
-                sums = add_outer(sums, load(buffer, right + row, like), buffer, left + row)
-            for line in range(DEPTH):
-                cell = to + (i + line) * width + j
-                store(products, cell, load(products, cell, like) + sums[line])
+    width, capacity, buffer, products = state.width, state.capacity, state.buffers, state.products
+    like, at, count = zeros(buffer, LANE_BYTES), slot * capacity * width, state.filled[slot]
+    for strip in range(state.band * LANES, width, state.bands * LANES):
+        for i in range(0, LANES, DEPTH):
+            left, to = at + strip * capacity + i, (slot * width + strip + i) * width
+            for j in range(strip, width, LANES):
+                right, sums = at + j * capacity, panel(_ZEROS, 0, DEPTH, like)
+                for line in range(DEPTH):
+                    prefetch(products, to + line * width + j)
+                for row in range(0, count * LANES, LANES):
+                    sums = add_outer(sums, load(buffer, right + row, like), buffer, left + row)
+                for line in range(DEPTH):
+                    cell = to + line * width + j
+                    store(products, cell, load(products, cell, like) + sums[line])
+    state.filled[slot] = 0
 
 
 @helper
-def _add_rows(
-    cells: Array,
-    step: int,
-    first: int,
-    count: int,
-    d: int,
-    codes: Array,
-    weights: Array,
-    mine: Array,
-    pivots: Array,
-    totals: Array,
-    sums: Array,
-    buffers: Array,
-    filled: Array,
-    products: Array,
-) -> None:
-    """Add `count` row-major rows, which are the rows from `first` on of `codes` and `weights`."""
+def _add_rows(state: _State, cells: Array, step: int, d: int, codes: Array, weights: Array) -> None:
+    """Add row-major rows, one for each of `codes`."""
+    width, capacity, mine, _, _, pivots, totals, sums, buffers, filled, _ = state
     like = zeros(sums, LANE_BYTES)
-    width = pivots.size // mine.size
-    capacity = buffers.size // max(1, filled.size * width)
-    for i in range(count):
-        k: Any = np.uint32(codes[np.uintp(first + i)])
-        weight = weights[np.uintp(first + i)] if weights.size else 1.0
+    for i in range(codes.size):
+        k: Any = np.uint32(codes[i])
+        weight = weights[i] if weights.size else 1.0
         if weight == 0 or not mine[k]:
             continue
         totals[2 * k] += 1
@@ -100,16 +112,7 @@ def _add_rows(
         if filled.size:
             filled[slot] += 1
             if filled[slot] == capacity:
-                _fold(
-                    buffers,
-                    slot * capacity * width,
-                    capacity,
-                    capacity,
-                    width,
-                    products,
-                    slot * width * width,
-                )
-                filled[slot] = 0
+                _fold(state, np.intp(slot))
 
 
 @kernel
@@ -121,98 +124,70 @@ def _accumulate(
     column_step: int,
     codes: Array,
     weights: Array,
-    mine: Array,
     staged: Array,
-    pivots: Array,
-    totals: Array,
-    sums: Array,
-    buffers: Array,
-    filled: Array,
-    products: Array,
+    state: _State,
 ) -> None:
-    """Add the rows of the classes that are `mine`."""
+    """Add a block's rows."""
     if column_step == 1:
-        _add_rows(
-            cells,
-            row_step,
-            0,
-            n,
-            d,
-            codes,
-            weights,
-            mine,
-            pivots,
-            totals,
-            sums,
-            buffers,
-            filled,
-            products,
-        )
+        _add_rows(state, cells, row_step, d, codes, weights)
         return
-    pitch = staged.size // STAGED_ROWS
     for first in range(0, n, STAGED_ROWS):
-        count = min(STAGED_ROWS, n - first)
-        transpose(cells, first, column_step, d, count, staged, pitch, STAGED_ROWS)
-        _add_rows(
-            staged,
-            pitch,
-            first,
-            count,
-            d,
-            codes,
-            weights,
-            mine,
-            pivots,
-            totals,
-            sums,
-            buffers,
-            filled,
-            products,
-        )
+        last = min(first + STAGED_ROWS, n)
+        transpose(cells, first, column_step, d, last - first, staged, state.width, STAGED_ROWS)
+        _add_rows(state, staged, state.width, d, codes[first:last], weights[first:last])
 
 
 @kernel
-def _finish(slots: Array, width: int, buffers: Array, filled: Array, products: Array) -> None:
+def _finish(slots: Array, state: _State) -> None:
     """Fold what is left in some buffers, and mirror their matrices."""
-    capacity = buffers.size // (filled.size * width)
+    width, products = state.width, state.products
     for slot in slots:
-        to = slot * width * width
-        _fold(buffers, slot * capacity * width, filled[slot], capacity, width, products, to)
-        for i in range(0, width - LANES, LANES):
-            above, below = to + i * width + i + LANES, to + (i + LANES) * width + i
-            transpose(products, above, width, LANES, width - i - LANES, products[below:], width, 0)
+        _fold(state, slot)
+        for i in range(state.band * LANES, width - LANES, state.bands * LANES):
+            corner = (slot * width + i) * width + i
+            below = products[corner + LANES * width :]
+            transpose(products, corner + LANES, width, LANES, width - i - LANES, below, width, 0)
 
 
-class _Accumulator:
-    """The running sums of one run of rows. Threads may share it if they share no class."""
+def _new_state(tally: Tally, pivots: Array, products: Array) -> _State:
+    n_classes, n_matrices = len(tally.pivots), tally.n_matrices
+    width = len(pivots) // n_classes
+    # An odd capacity spreads a row's strips over the cache's sets.
+    capacity = 1 + (128 if width > 64 else 64 if n_matrices * width <= 128 else 32)
+    return _State(
+        width, capacity, np.ones(n_classes, bool), 0, 1, pivots,
+        aligned_zeros(2 * n_classes), aligned_zeros(2 * n_classes * width),
+        aligned_zeros(n_matrices * capacity * width), aligned_zeros(n_matrices, np.intp), products,
+    )  # fmt: skip
 
-    def __init__(self, tally: Tally, rows: slice, pivots: Array) -> None:
-        self.tally, self.rows, self.pivots = tally, rows, pivots
-        n_classes, d = tally.pivots.shape
-        self.width = width = round_up(d, LANES)
-        self.totals = aligned_zeros(2 * n_classes)
-        self.sums = aligned_zeros(2 * n_classes * width)
-        # An odd capacity spreads a row's strips over the cache's sets.
-        capacity = 1 + (128 if width > 64 else 64 if tally.n_matrices * width <= 128 else 32)
-        self.buffers = aligned_zeros(tally.n_matrices * capacity * width)
-        self.filled = aligned_zeros(tally.n_matrices, np.intp)
-        self.products = aligned_zeros(tally.n_matrices * width * width)
 
-    def add(self, mine: Array) -> None:
-        """Add this run's rows of some classes, in calls short enough for Ctrl-C."""
-        X, codes, weights, _, _ = self.tally
-        in_place = isinstance(X.values, np.ndarray) and X.values.dtype.char in "fd"
-        size = max(STAGED_ROWS if in_place else 2048, (1 << (22 if in_place else 18)) // self.width)
-        state = self.pivots, self.totals, self.sums, self.buffers, self.filled, self.products
-        for part in until_abandoned(spans(self.rows.stop - self.rows.start, size)):
-            rows = slice(self.rows.start + part.start, self.rows.start + part.stop)
-            block = flat(X.block(rows))
-            staged = aligned_zeros(STAGED_ROWS * self.width, block[0].dtype)
-            some_weights = read_only(_ZEROS[:0] if weights is None else weights[rows])
-            _accumulate(*block, read_only(codes[rows]), some_weights, mine, staged, *state)
-        if self.filled.size:
-            slots = np.flatnonzero(mine) if self.filled.size > 1 else np.zeros(1, np.intp)
-            _finish(slots, self.width, self.buffers, self.filled, self.products)
+def _shares(tally: Tally, pivots: Array, count: int) -> list[_State]:
+    """A run's sums, shared out by class or by band. Either way the first state holds them all."""
+    n_classes, d = tally.pivots.shape
+    products = aligned_zeros(tally.n_matrices * round_up(d, LANES) ** 2)
+    whole = _new_state(tally, pivots, products)
+    if 0 < tally.n_matrices < 4 * count and d >= _BANDED_WIDTH:
+        count = min(count, 2 * d // _BANDED_WIDTH)
+        states = [whole, *(_new_state(tally, pivots, products) for _ in range(1, count))]
+        return [state._replace(band=band, bands=count) for band, state in enumerate(states)]
+    count = 1 if tally.scatter == "pooled" else min(count, n_classes)
+    owners = np.arange(n_classes) * count // n_classes
+    return [whole._replace(mine=owners == share) for share in range(count)]
+
+
+def _add_run(tally: Tally, run: slice, state: _State) -> None:
+    """Add a run of rows, in calls short enough for Ctrl-C."""
+    X, codes, weights, _, _ = tally
+    in_place = isinstance(X.values, np.ndarray) and X.values.dtype.char in "fd"
+    size = max(STAGED_ROWS if in_place else 2048, (1 << (22 if in_place else 18)) // state.width)
+    for part in until_abandoned(spans(run.stop - run.start, size)):
+        rows = slice(run.start + part.start, run.start + part.stop)
+        block = flat(X.block(rows))
+        (staged,) = scratch((STAGED_ROWS * state.width, block[0].dtype))
+        some_weights = read_only(_ZEROS[:0] if weights is None else weights[rows])
+        _accumulate(*block, read_only(codes[rows]), some_weights, staged, state)
+    if tally.n_matrices:
+        _finish(np.flatnonzero(state.mine) if tally.n_matrices > 1 else np.zeros(1, np.intp), state)
 
 
 def _run_count(tally: Tally) -> int:
@@ -220,27 +195,29 @@ def _run_count(tally: Tally) -> int:
     n, d = tally.X.shape
     state = (2 * len(tally.pivots) + tally.n_matrices * (d + 64)) * d
     affordable = min(n * d // (16 * state), (1 << 24) // state)
-    return max(
-        1 + (tally.scatter == "pooled"), min(16, n * (d + 8) >> 21, affordable), min(2, affordable)
-    )
+    unshared = tally.scatter == "pooled" and d < _BANDED_WIDTH
+    return max(1 + unshared, min(16, n * (d + 8) >> 21, affordable), min(2, affordable))
 
 
 def accumulate(tally: Tally) -> Sums:
-    """Sum by class. Threads share out runs of rows, or classes where the sums are too large."""
+    """Sum by class. Threads share out runs of rows, and then the sums of each run."""
     (n, d), n_classes = tally.X.shape, len(tally.pivots)
     width = round_up(d, LANES)
     pivots = aligned_zeros(n_classes * width)
     pivots.reshape(n_classes, width)[:, :d] = tally.pivots
-    runs = [_Accumulator(tally, rows, pivots) for rows in spans(n, -(-n // _run_count(tally)))]
-    shares = 1 if tally.scatter == "pooled" else min(n_classes, -(-thread_count() // len(runs)))
-    owner = np.arange(n_classes) * shares // n_classes
-    tasks: list[Any] = [(run, owner == share) for run in runs for share in range(shares)]
-    parallel_map(lambda task: task[0].add(task[1]), tasks)
-    whole = runs[0]
-    for run in runs[1:]:
-        whole.totals += run.totals
-        whole.sums += run.sums
-        whole.products += run.products
+    runs = spans(n, -(-n // _run_count(tally)))
+    # Waking a thread takes longer than a short pass.
+    threads = (
+        thread_count() if n * (d + 8) * (1 + bool(tally.n_matrices) * d // 32) > 1 << 19 else 1
+    )
+    shares = [_shares(tally, pivots, -(-threads // len(runs))) for _ in runs]
+    tasks = [(run, state) for run, states in zip(runs, shares, strict=True) for state in states]
+    parallel_map(lambda task: _add_run(tally, *task), tasks)
+    whole = shares[0][0]
+    for state, *_ in shares[1:]:
+        whole.totals[:] += state.totals
+        whole.sums[:] += state.sums
+        whole.products[:] += state.products
     first, second = np.moveaxis(whole.sums.reshape(n_classes, -1, 2, LANES), 2, 0).reshape(
         2, n_classes, -1
     )
