@@ -7,10 +7,15 @@ import numpy as np
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.factors import Diagonal
 from discrim.engine.forms import Form, Linear, Quadratic
+from discrim.engine.portable import rows_by_class
 from discrim.engine.rounding import bound_terms
 from discrim.engine.sums import Sums, Tally
 from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import Matrix
+from discrim.inputs.matrix import Matrix, spans
+from discrim.inputs.threads import parallel_map
+
+#: Fewer stored values than this are summed before a thread has woken.
+_SHARED_VALUES = 1 << 17
 
 
 def accumulate(tally: Tally) -> Sums:
@@ -19,14 +24,21 @@ def accumulate(tally: Tally) -> Sums:
     from discrim.engine.fused.stored import add_stored
 
     X, codes, weights, pivots, _ = tally
+    order, edges = rows_by_class(codes, weights, len(pivots), pivots)
     weights = np.ones(len(codes)) if weights is None else weights
-    sums = np.zeros((*pivots.shape, 4))
     parts = X.values.data, X.values.indices, X.values.indptr, codes, weights, pivots
-    arguments = [*(read_only(np.ascontiguousarray(part)) for part in parts), sums]
-    add_stored(*arguments)
+    data, indices, starts, *given = (read_only(np.ascontiguousarray(part)) for part in parts)
+    sums = np.zeros((*pivots.shape, 4))
+
+    # Class by class, the sums stay in the cache and no two threads share any.
+    def add(classes: slice) -> None:
+        rows = order[edges[classes.start] : edges[classes.stop]]
+        add_stored(data, indices, starts, rows, given[0], given[1], given[2], sums)
+
+    step = len(pivots) if len(data) < _SHARED_VALUES else max(1, len(pivots) // 16)
+    parallel_map(add, spans(len(pivots), step))
     stored, stored_weight, first, second = np.moveaxis(sums, 2, 0)
-    counts = np.bincount(codes[weights > 0], minlength=len(pivots))
-    totals = np.bincount(codes, weights, len(pivots))
+    counts, totals = np.diff(edges), np.bincount(codes, weights, len(pivots))
     absent = np.where(stored == counts[:, None], 0, totals[:, None] - stored_weight)
     nothing = np.empty((0, 0, 0))
     return Sums(counts, totals, first - absent * pivots, second + absent * pivots**2, nothing)

@@ -8,7 +8,8 @@ import numpy as np
 from discrim.engine.encoding import encode
 from discrim.engine.forms import Linear
 from discrim.inputs.arrays import Array, is_sparse, on_device, to_host
-from discrim.inputs.matrix import Matrix
+from discrim.inputs.matrix import Matrix, spans
+from discrim.inputs.threads import parallel_map
 from discrim.methods.task import Task
 from discrim.model.columns import judge_columns
 from discrim.model.model import Model
@@ -29,7 +30,7 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
     are taken as they come. If no epoch is free of mistakes, the weights are averaged over time.
     Training goes on from the rule `start`, if one is given.
     """
-    from discrim.engine.fused.epochs import Learner
+    from discrim.engine.fused.learners import new_learner
 
     settings, rows, moments = task.settings, task.require_rows(), task.moments
     notes: list[str] = []
@@ -45,7 +46,7 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
     if len(found) < n_classes:
         codes = np.searchsorted(moments.classes, found).astype(np.int32)[codes]
     rates = settings.rate or 1.0, 1.0 if settings.bias_rate is None else settings.bias_rate
-    learner = Learner(_in_memory(rows.X), codes, weights, center, scales, rates)
+    learner = new_learner(_in_memory(rows.X), codes, weights, center, scales, rates)
     errors = _train(learner, len(rows), settings, rng)
     matrix, biases = learner.weights(averaged=errors[-1] > 0)
     if errors[-1]:
@@ -54,7 +55,7 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
             f"{len(errors):,}, so the classes may not be linearly separable. Its weights were "
             "averaged over training. Raise max_epochs, or use lda."
         )
-    rule = Linear(center, np.ascontiguousarray((matrix * scales).T), biases)
+    rule = Linear(center, np.ascontiguousarray(matrix), biases)
     return task.model(rule, notes, epoch_errors=np.array(errors))
 
 
@@ -75,7 +76,12 @@ def _in_memory(X: Matrix) -> Any:
     """The rows, in a form that can be visited in any order."""
     if is_sparse(X.values):
         return X.values
-    return to_host(X.values) if on_device(X.values) else X.block(slice(None))
+    if isinstance(X.values, np.ndarray) or on_device(X.values):
+        return to_host(X.values)
+    # A frame must be copied anyway, so each row's values are put together.
+    rows = np.empty(X.shape, X.values.dtype)
+    parallel_map(lambda run: np.copyto(rows[run], X.block(run)), spans(len(rows), 2048))
+    return rows
 
 
 def _train(learner: Any, n: int, settings: Settings, rng: np.random.Generator) -> list[int]:

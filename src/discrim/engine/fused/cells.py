@@ -21,6 +21,8 @@ from discrim.inputs.arrays import Array
 #: The columns of a row that are handled at once, in float64. Rows are padded to a multiple of it.
 LANES = 8
 LANE_BYTES = 8 * LANES
+#: Long runs are summed in vectors of this many bytes, whose parts do not wait for each other.
+WIDE_BYTES = 4 * LANE_BYTES
 
 
 def flat(block: Array) -> tuple[Array, int, int, int, int]:

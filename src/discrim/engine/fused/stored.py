@@ -6,8 +6,16 @@ import numpy as np
 
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.fused.answers import TILE_BYTES, Destination, certain, deliver, leaders
-from discrim.engine.fused.cells import LANE_BYTES, LANES, transpose
-from discrim.engine.fused.compiler import helper, kernel, read_only, round_up, routine, scratch
+from discrim.engine.fused.cells import LANE_BYTES, LANES, WIDE_BYTES, transpose
+from discrim.engine.fused.compiler import (
+    aligned_zeros,
+    helper,
+    kernel,
+    read_only,
+    round_up,
+    routine,
+    scratch,
+)
 from discrim.engine.fused.vectors import (
     convert,
     if_greater,
@@ -25,8 +33,14 @@ from discrim.inputs.arrays import Array
 _MOST_CANCELLATION = 1e6
 #: How many stored values ahead their columns' numbers are fetched.
 _AHEAD = 16
-#: The bytes of the scores that are summed at once, where there are enough classes.
-_WIDE_BYTES = 4 * LANE_BYTES
+
+
+@helper
+def fetch_row(data: Array, indices: Array, starts: Array, row: int) -> None:
+    """Start to fetch a row's stored values."""
+    for at in range(starts[row], starts[row + 1] + LANES, LANES):
+        prefetch(data, at)
+        prefetch(indices, at)
 
 
 @kernel
@@ -34,39 +48,32 @@ def add_stored(
     data: Array,
     indices: Array,
     starts: Array,
+    rows: Array,
     codes: Array,
     weights: Array,
     pivots: Array,
     sums: Array,
 ) -> None:
     """Add each stored value's 1, w, w z and w z², with z = x − pivot, to `sums`, (K, d, 4)."""
-    for row in range(codes.size):
-        k, weight = np.uintp(codes[row]), weights[row]
-        for at in range(starts[row], starts[row + 1] if weight else 0):
+    for i, row in enumerate(rows):
+        fetch_row(data, indices, starts, rows[min(i + 4, rows.size - 1)])
+        pivot, own, weight = pivots[codes[row]], sums[codes[row]], weights[row]
+        for at in range(np.uintp(starts[row]), np.uintp(starts[row + 1])):
             j = np.uintp(indices[at])
-            offset = data[at] - pivots[k, j]
-            sums[k, j, 0] += 1
-            sums[k, j, 1] += weight
-            sums[k, j, 2] += weight * offset
-            sums[k, j, 3] += weight * offset * offset
+            offset = data[at] - pivot[j]
+            own[j, 0] += 1
+            own[j, 1] += weight
+            own[j, 2] += weight * offset
+            own[j, 3] += weight * offset * offset
 
 
 @helper
-def _add_terms(
-    data: Array,
-    indices: Array,
-    start: int,
-    stop: int,
-    lines: Array,
-    on_squares: Array,
-    length: int,
-    k: int,
-    sums: Any,
-) -> Any:
-    """Add a row's terms to the sums of the classes from k on. Gives those, and the row's size."""
+def _add_terms(row: Any, k: int, sums: Any) -> Any:
+    """Add a row's terms to the sums from k on. Gives those, and the row's size."""
+    data, indices, start, stop, ahead, lines, on_squares, length = row
     size, last = 0.0, np.uintp(indices.size - 1)
     for at in range(np.uintp(start), np.uintp(stop)):
-        coming = indices[min(at + np.uintp(_AHEAD), last)] * length + k
+        coming = indices[min(at + np.uintp(ahead), last)] * length + k
         for j in range(0, lanes(sums), LANES):
             prefetch(lines, coming + j)
         value, line = data[at], indices[at] * length
@@ -79,27 +86,35 @@ def _add_terms(
 
 
 @routine
-def _sum_row(
+def sum_row(
     data: Array,
     indices: Array,
     start: int,
     stop: int,
+    ahead: int,
     lines: Array,
     on_squares: Array,
+    length: int,
     at_origin: Array,
-    n_classes: int,
+    count: int,
     sums: Array,
 ) -> float:
-    """Write a row's scores, with classes as lanes. Gives its size about the origin."""
-    row, k, size = (data, indices, start, stop, lines, on_squares, n_classes + 1), 0, 0.0
-    while n_classes - k > 2 * LANES:
-        many, size = _add_terms(*row, k, load(at_origin, k, zeros(sums, _WIDE_BYTES)))
+    """Write `count` scores of a row, as `sparse.AboutOrigin` defines them. Gives the row's size.
+
+    Meanwhile the lines of the stored values `ahead` further on are fetched.
+    """
+    row, k, size = (data, indices, start, stop, ahead, lines, on_squares, length), 0, 0.0
+    while count - k > 2 * LANES:
+        many, size = _add_terms(row, k, load(at_origin, k, zeros(sums, WIDE_BYTES)))
         store(sums, k, many)
         k += lanes(many)
-    while k < n_classes:
-        few, size = _add_terms(*row, k, load(at_origin, k, zeros(sums, LANE_BYTES)))
+    while count - k > 2:
+        few, size = _add_terms(row, k, load(at_origin, k, zeros(sums, LANE_BYTES)))
         store(sums, k, few)
         k += lanes(few)
+    if k < count:
+        two, size = _add_terms(row, k, load(at_origin, k, zeros(sums, 16)))
+        store(sums, k, two)
     return size
 
 
@@ -126,13 +141,15 @@ def _score_stored(
     totals: Array,
 ) -> None:
     """Score a tile's worth of rows one by one, and then transpose them into a tile."""
-    like, form = zeros(scores, TILE_BYTES), (lines, on_squares, at_origin, n_classes)
+    like, form = zeros(scores, TILE_BYTES), (lines, on_squares, n_classes + 1, at_origin, n_classes)
     n, width, step = starts.size - 1, lanes(like), by_row.size // lanes(like)
     for first in range(0, n, width):
         count = min(width, n - first)
         for i in range(count):
             start, stop = starts[first + i], starts[first + i + 1]
-            sizes[i] = _sum_row(data, indices, start, stop, *form, by_row[i * step :])
+            sizes[i] = sum_row(
+                data, indices, start, stop, np.intp(_AHEAD), *form, by_row[i * step :]
+            )
         transpose(by_row, 0, step, count, n_classes, scores, width, 0)
         leading = leaders(scores, n_classes)
         height, terms = abs(leading[0]) + 1.0, load(sizes, 0, like) ** 0.5 + origin_size
@@ -146,15 +163,17 @@ def _score_stored(
 
 
 def padded(values: Array) -> Array:
-    """The values in a row, then room for the last vector that `score_stored` reads of them."""
-    return np.concatenate([values.ravel(), np.zeros(_WIDE_BYTES // 8 if values.size else 0)])
+    """The values in a row, then room for the last vector that `sum_row` reads of them."""
+    result = aligned_zeros(values.size + WIDE_BYTES // 8 * bool(values.size))
+    result[: values.size].reshape(values.shape)[...] = values
+    return result
 
 
 def score_stored(matrix: Any, rows: slice, form: Any, ask: Ask, out: Array | None) -> Scored:
     """Score a run of rows by a `sparse.AboutOrigin`."""
     width, n_classes = TILE_BYTES // 8, form.n_classes
     parts = matrix.data, matrix.indices, matrix.indptr[rows.start : rows.stop + 1]
-    room = width * (round_up(n_classes, LANES) + _WIDE_BYTES // 8)
+    room = width * (round_up(n_classes, LANES) + WIDE_BYTES // 8)
     to = Destination(ask, rows.stop - rows.start, n_classes, out)
     arguments: list[Any] = [read_only(np.ascontiguousarray(part)) for part in parts]
     arguments += *form, *scratch((room, np.float64), (width, np.float64), (room, np.float64))
