@@ -1,5 +1,7 @@
 """Both engines against one naive float64 oracle."""
 
+import os
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -37,7 +39,7 @@ def check_against_oracle(X, y, methods=("lda", "qda", "naive-bayes")):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(
     ("n", "d", "n_classes"),
-    [(21, 1, 2), (43, 3, 3), (32, 8, 4), (77, 13, 5), (150, 70, 2), (9, 2, 37)],
+    [(21, 1, 2), (43, 3, 3), (32, 8, 4), (77, 13, 5), (150, 70, 2), (9, 2, 37), (170, 75, 5)],
 )
 def test_odd_sizes_and_layouts(n, d, n_classes, layout):
     X, y = blobs(n, d, n_classes, apart=1 / d)
@@ -75,7 +77,7 @@ def test_weighted_moments(scatter):
         )
 
 
-@pytest.mark.parametrize(("n", "d", "n_classes"), [(150_000, 5, 3), (120, 100, 20)])
+@pytest.mark.parametrize(("n", "d", "n_classes"), [(150_000, 5, 3), (120, 100, 20), (300, 261, 3)])
 def test_threads_change_no_bit(n, d, n_classes, monkeypatch):
     X, y = blobs(n, d, n_classes, apart=1 / d)
     results = []
@@ -86,6 +88,16 @@ def test_threads_change_no_bit(n, d, n_classes, monkeypatch):
     for one, two in zip(*results, strict=True):
         assert_array_equal(one, two)
     assert_array_equal(results[0][1], oracle_posterior(X, y, "qda").argmax(axis=1))
+
+
+@pytest.mark.parametrize("scatter", ["pooled", "per-class"])
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_any_number_of_threads_shares_a_wide_matrix(threads, scatter, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(threads), raising=False)
+    X, y = blobs(250, 643, 3)
+    scatters = np.array([249 * np.cov(X[y == k].T) for k in range(3)])
+    expected = scatters if scatter == "per-class" else scatters.sum(axis=0, keepdims=True)
+    assert_allclose(discrim.Moments.of(X, y, scatter=scatter).matrices, expected, atol=1e-9)
 
 
 def test_arrays_cut_into_batches(monkeypatch):

@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import discrim
 from discrim import DataError
 from discrim.inputs import frames
+from discrim.inputs.matrix import as_matrix
 
 from support import blobs, oracle_posterior, quiet_fit
 
@@ -51,6 +53,21 @@ def test_columns_are_matched_by_name(frame):
             quiet_fit(VALUES, y, method).scores(VALUES),
             atol=1e-8,
         )
+
+
+@pytest.mark.parametrize("frame", LIBRARIES)
+def test_many_blocks_of_columns_of_mixed_types(frame):
+    rows, labels = blobs(9001, 30, apart=0.3)
+    dtypes = ["f8", "i2", "f4", "i8", "u1"] * 6
+    columns = {f"x{j}": (9 * rows[:, j] % 200).astype(dtype) for j, dtype in enumerate(dtypes)}
+    table, values = frame(columns), np.column_stack(list(columns.values()))
+    model, expected = discrim.fit(table, labels, "qda"), oracle_posterior(values, labels, "qda")
+    assert_allclose(model.predict_proba(table), expected, atol=1e-9)
+    assert_array_equal(model.classify(table).index, expected.argmax(axis=1))
+    # A copy must not read the memory of its original.
+    read = as_matrix(table)
+    model.predict(read)
+    assert_array_equal(model.predict(pickle.loads(pickle.dumps(read))), expected.argmax(axis=1))
 
 
 @pytest.mark.parametrize("frame", LIBRARIES)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.linear_model import Ridge
 
 import discrim
 from discrim import DataError, DataWarning
+from discrim.methods import perceptron
 
 from support import blobs, quiet_fit
 
@@ -75,6 +77,19 @@ def test_the_perceptron_is_the_rule_as_taught(order, apart, epochs):
     model = quiet_fit(np.asarray(X, order=order), y, "perceptron", **options)
     assert model.epoch_errors.tolist() == errors
     assert_allclose(difference(model, X), X @ w[:-1] + w[-1])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+def test_the_perceptron_learns_the_same_however_the_rows_lie(n_classes, monkeypatch):
+    X, y = blobs(11, 77, n_classes, apart=0.05)
+    X[np.abs(X) < 0.5] = 0
+    first, *others = (
+        quiet_fit(rows, y, "perceptron", max_epochs=3) for rows in (X, X.copy("F"), csr_array(X))
+    )
+    monkeypatch.setattr(perceptron, "has_room_for", lambda _: False)
+    for model in (*others, quiet_fit(X.copy("F"), y, "perceptron", max_epochs=3)):
+        assert model.epoch_errors.tolist() == first.epoch_errors.tolist()
+        assert_allclose(model.scores(X), first.scores(X), atol=1e-9)
 
 
 def test_the_perceptron_keeps_good_weights_on_sorted_overlapping_classes():

@@ -71,8 +71,8 @@ def _fused() -> ModuleType:
     return import_module(_FUSED)
 
 
-def for_labels(rows: Any) -> ModuleType:
-    """The engine that finds the distinct values among the labels of `rows`."""
+def for_rows(rows: Any) -> ModuleType:
+    """The engine that reads a frame's `rows`, or finds the distinct values among their labels."""
     return _by_work(rows)
 
 

@@ -21,7 +21,7 @@ class Encoded(NamedTuple):
 
 def encode(y: Labels, X: Matrix, what: str = "label") -> Encoded:
     """Encode the labels of the rows X. A missing label is an error."""
-    engine = choice.for_labels(X.values)
+    engine = choice.for_rows(X.values)
     first, codes = engine.factorize(y.values)
     found = y[first].decoded()
     if (missing := missing_labels(found)).any():

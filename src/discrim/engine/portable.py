@@ -35,6 +35,11 @@ def as_float64(block: Any) -> AnyArray:
     return xp.astype(block, xp.float64, copy=False)
 
 
+def read(X: Matrix, rows: slice) -> Any:
+    """Some rows, as one block."""
+    return X.block(rows)
+
+
 def factorize(values: Array) -> tuple[Array, Array]:
     """The first row that holds each distinct value, and each row's position among those."""
     if values.dtype.kind == "O":

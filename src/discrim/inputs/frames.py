@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,32 +11,68 @@ from discrim.inputs.arrays import Array, library_of
 from discrim.inputs.errors import DataError, listing
 
 #: Up to this many cells, one copy is quicker than converting block by block.
-_COPY_CELLS = 1 << 20
+_COPY_CELLS = 1 << 19
 #: Wider frames are copied too if they have fewer rows than this, as each column costs a call.
 _COPY_ROWS = 8192
 
 
 class FrameRows:
-    """A frame that gives NumPy blocks when it is indexed by a slice or by row numbers."""
+    """A pandas or Polars frame that gives NumPy blocks when it is indexed by rows."""
 
     def __init__(self, frame: Any, dtype: np.dtype[Any]) -> None:
-        """`frame` is a Polars frame, a pandas frame or a list of NumPy columns."""
-        self._frame, self.dtype = frame, dtype
-        self.shape = (len(frame[0]), len(frame)) if isinstance(frame, list) else frame.shape
+        self._frame, self.dtype, self.shape = frame, dtype, frame.shape
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        part = self.part(rows)._frame
-        if isinstance(part, list):
-            return np.array(part, self.dtype).T
+        whole = isinstance(rows, slice) and rows == slice(None)
+        part = self._frame if whole else self.part(rows)._frame
         if library_of(part) == "pandas":
             return np.asarray(part.to_numpy(self.dtype, na_value=np.nan))
         return np.asarray(part.to_numpy(), self.dtype)
 
     def part(self, rows: slice | Array) -> "FrameRows":
         """Some of the rows, still unconverted."""
-        if isinstance(self._frame, list):
-            return FrameRows([column[rows] for column in self._frame], self.dtype)
         return FrameRows(getattr(self._frame, "iloc", self._frame)[rows], self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnRows:
+    """A run of the rows of separate, contiguous NumPy columns. It is indexed like `FrameRows`."""
+
+    columns: list[Array]
+    #: float32 or float64.
+    dtype: np.dtype[Any]
+    rows: range
+    #: What an engine has found out about the columns.
+    layouts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and columns."""
+        return len(self.rows), len(self.columns)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        run = slice(self.rows.start, self.rows.stop)
+        return np.array([column[run][rows] for column in self.columns], self.dtype).T
+
+    def part(self, rows: slice) -> "ColumnRows":
+        """A run of these rows."""
+        return ColumnRows(self.columns, self.dtype, self.rows[rows], self.layouts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The layouts hold addresses, which mean nothing to a copy.
+        return ColumnRows, (self.columns, self.dtype, self.rows)
+
+
+Rows: TypeAlias = Array | FrameRows | ColumnRows
+
+
+def _in_place(columns: list[Array], otherwise: FrameRows) -> Rows:
+    """The columns themselves, if kernels can read them where they lie."""
+    dtypes = {column.dtype for column in columns}
+    plain = all(dtype.isnative and dtype.char not in "eg" for dtype in dtypes)
+    if not (plain and all(c.flags.c_contiguous and c.flags.aligned for c in columns)):
+        return otherwise
+    return ColumnRows(columns, np.result_type(np.float32, *dtypes), range(len(columns[0])))
 
 
 def column_names(data: Any) -> list[Any]:
@@ -46,7 +83,7 @@ def column_names(data: Any) -> list[Any]:
 
 def read_frame(
     data: Any, wanted: Sequence[str] | None
-) -> tuple[Array | FrameRows, tuple[str, ...] | None, Array]:
+) -> tuple[Rows, tuple[str, ...] | None, Array]:
     """A frame's values, its column names, and which columns are float32.
 
     With `wanted`, those columns are taken by name and any others are passed over. An empty
@@ -57,7 +94,8 @@ def read_frame(
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise DataError(f"X has {listing('column', repeated)} more than once. Rename them.")
-    numbered, unnamed = numbered_names(len(names)), columns == list(range(len(columns)))
+    numbered = numbered_names(len(names)) if "0" in names or not names else ()
+    unnamed = columns == list(range(len(columns)))
     if wanted is not None and not wanted and set(names) == set(numbered):
         wanted, unnamed = numbered, True
     positions = None
@@ -82,7 +120,9 @@ def positions_of(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
 
 def _is_small(frame: Any) -> bool:
     n, d = frame.shape
-    return bool(n * d <= _COPY_CELLS or n < _COPY_ROWS)
+    # pandas takes longer to hand out a column than to copy four times that many values.
+    dear = hasattr(frame, "iloc") and n < 4 * _COPY_ROWS and n * d <= 64 * _COPY_CELLS
+    return bool(n * d <= _COPY_CELLS or n < _COPY_ROWS or dear)
 
 
 def _refuse_text(names: Sequence[Any], numeric: Sequence[bool]) -> None:
@@ -93,7 +133,7 @@ def _refuse_text(names: Sequence[Any], numeric: Sequence[bool]) -> None:
         )
 
 
-def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Array | FrameRows, Array]:
+def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Rows, Array]:
     frame = frame if positions is None else frame.iloc[:, positions]
     dtypes = frame.dtypes.tolist()
     if np.dtype(object) in set(dtypes):
@@ -115,10 +155,11 @@ def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Array | Frame
         (head := frame.iloc[:2]).to_numpy(), head.to_numpy()
     ):
         return frame.to_numpy(dtype), single
-    return FrameRows([column.to_numpy() for _, column in frame.items()], dtype), single
+    columns = [column.values for _, column in frame.items()]
+    return _in_place(columns, FrameRows(frame, np.result_type(np.float32, dtype))), single
 
 
-def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Array | FrameRows, Array]:
+def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Rows, Array]:
     """Polars shares Arrow's memory, so it reads Arrow's tables too."""
     import polars as pl
 
@@ -127,10 +168,15 @@ def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Array | FrameRo
     if positions is not None:
         data = data[:, positions] if isinstance(data, pl.DataFrame) else data.select(positions)
     frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-    dtypes = frame.dtypes
-    if not all(dtype.is_float() or dtype.is_integer() for dtype in set(dtypes)):
+    types = list(map(type, dtypes := frame.dtypes))
+    if not all(kind.is_float() or kind.is_integer() for kind in set(types)):
         _refuse_text(frame.columns, [t.is_numeric() or t in (pl.Boolean, pl.Null) for t in dtypes])
         frame = frame.cast(pl.Float64)
-    single = np.array([isinstance(dtype, pl.Float32) for dtype in dtypes], dtype=bool)
+    single = np.array([kind is pl.Float32 for kind in types], dtype=bool)
     rows = FrameRows(frame, np.dtype(np.float32 if single.all() else np.float64))
-    return rows[:] if _is_small(frame) else rows, single
+    if _is_small(frame):
+        return rows[:], single
+    try:
+        return _in_place([column.to_numpy(allow_copy=False) for column in frame], rows), single
+    except RuntimeError:  # A column has nulls, or lies in several chunks.
+        return rows, single

@@ -26,6 +26,15 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
         )
 
 
+def has_room_for(n_bytes: float) -> bool:
+    """Whether a copy that only saves time is small beside the memory that is free."""
+    if n_bytes < _ALWAYS_FITS:
+        return True
+    import psutil
+
+    return bool(n_bytes < psutil.virtual_memory().available / 4)
+
+
 def check_classes(classes: Array, n_rows: int | None = None) -> None:
     """Refuse labels that are really a measurement or an identifier.
 

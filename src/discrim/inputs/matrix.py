@@ -26,7 +26,7 @@ EPSILON_64 = float(np.finfo(np.float64).eps)
 class Matrix:
     """n rows of d numbers, held as the caller holds them and read in blocks."""
 
-    #: A NumPy array, a CSR matrix, an array on a device, or a frame's `FrameRows`.
+    #: A NumPy array, a CSR matrix, an array on a device, or a frame's `Rows`.
     values: Any
     names: tuple[str, ...] | None = None
     #: Which columns came as float32: one flag for all, or one each.

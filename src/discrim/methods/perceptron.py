@@ -8,8 +8,8 @@ import numpy as np
 from discrim.engine.encoding import encode
 from discrim.engine.forms import Linear
 from discrim.inputs.arrays import Array, is_sparse, on_device, to_host
-from discrim.inputs.matrix import Matrix, spans
-from discrim.inputs.threads import parallel_map
+from discrim.inputs.limits import has_room_for
+from discrim.inputs.matrix import Matrix
 from discrim.methods.task import Task
 from discrim.model.columns import judge_columns
 from discrim.model.model import Model
@@ -74,14 +74,17 @@ def _standardizer(moments: Moments, notes: list[str]) -> tuple[Array, Array]:
 
 def _in_memory(X: Matrix) -> Any:
     """The rows, in a form that can be visited in any order."""
+    from discrim.engine.fused.gathering import row_major
+
     if is_sparse(X.values):
         return X.values
-    if isinstance(X.values, np.ndarray) or on_device(X.values):
-        return to_host(X.values)
-    # A frame must be copied anyway, so each row's values are put together.
-    rows = np.empty(X.shape, X.values.dtype)
-    parallel_map(lambda run: np.copyto(rows[run], X.block(run)), spans(len(rows), 2048))
-    return rows
+    values = to_host(X.values) if on_device(X.values) else X.values
+    # In a column-major array each value of a row costs a trip to memory, ten times a copy's time.
+    if isinstance(values, np.ndarray) and not (
+        values.strides[0] < values.strides[1] and has_room_for(values.nbytes)
+    ):
+        return values
+    return row_major(Matrix(values))
 
 
 def _train(learner: Any, n: int, settings: Settings, rng: np.random.Generator) -> list[int]:

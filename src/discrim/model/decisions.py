@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from discrim.engine import choice
 from discrim.engine.scoring import best_classes, verdicts
 from discrim.inputs.arrays import Array, is_sparse, on_device, row_minima
 from discrim.inputs.errors import DataError
@@ -183,8 +184,10 @@ def _by_pattern(
     if is_sparse(X.values):
         holed = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
     else:
-        if not isinstance(X.values, np.ndarray):
-            X = replace(X, values=X.dense() if on_device(X.values) else X.block(slice(None)))
+        if on_device(X.values):
+            X = replace(X, values=X.dense())
+        elif not isinstance(X.values, np.ndarray):
+            X = replace(X, values=choice.for_rows(X.values).read(X, slice(None)))
         whole = X.values.dtype.kind != "f" or np.isfinite(X.values).all()
         holed = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
     if not len(holed):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some, transpose
+from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some, per_line, transpose
 from discrim.engine.fused.compiler import (
     aligned_zeros,
     helper,
@@ -17,6 +17,7 @@ from discrim.engine.fused.compiler import (
     round_up,
     scratch,
 )
+from discrim.engine.fused.gathering import read, rows_per_read
 from discrim.engine.fused.vectors import (
     REGISTER_BYTES,
     add_outer,
@@ -37,8 +38,8 @@ from discrim.inputs.threads import parallel_map, thread_count, until_abandoned
 DEPTH = REGISTER_BYTES // 8
 #: The rows of a column-major block that are transposed at once.
 STAGED_ROWS = 64
-#: How far ahead of a row memory is fetched, in bytes.
-AHEAD = 2048
+#: How far ahead of a row memory is fetched, in cache lines.
+AHEAD = 32
 #: From this width on, threads can share a matrix, though each then centers every row for itself.
 _BANDED_WIDTH = 256
 _ZEROS = np.zeros(LANES)
@@ -101,7 +102,7 @@ def _add_rows(state: _State, cells: Array, step: int, d: int, codes: Array, weig
         to = slot * capacity * width + filled[slot] * LANES if filled.size else 0
         root = np.sqrt(weight) if weights.size else 1.0
         for j in range(0, d, LANES):
-            prefetch(cells, i * step + j + AHEAD // cells.itemsize)
+            prefetch(cells, i * step + j + AHEAD * per_line(cells))
             values = convert(load_some(cells, i * step + j, d - j, like), sums)
             offset = (values - load(pivots, k * width + j, like)) * root
             at = 2 * (k * width + j)
@@ -179,10 +180,10 @@ def _add_run(tally: Tally, run: slice, state: _State) -> None:
     """Add a run of rows, in calls short enough for Ctrl-C."""
     X, codes, weights, _, _ = tally
     in_place = isinstance(X.values, np.ndarray) and X.values.dtype.char in "fd"
-    size = max(STAGED_ROWS if in_place else 2048, (1 << (22 if in_place else 18)) // state.width)
+    size = max(STAGED_ROWS, (1 << 22) // state.width) if in_place else rows_per_read(X.values)
     for part in until_abandoned(spans(run.stop - run.start, size)):
         rows = slice(run.start + part.start, run.start + part.stop)
-        block = flat(X.block(rows))
+        block = flat(read(X, rows))
         (staged,) = scratch((STAGED_ROWS * state.width, block[0].dtype))
         some_weights = read_only(_ZEROS[:0] if weights is None else weights[rows])
         _accumulate(*block, read_only(codes[rows]), some_weights, staged, state)

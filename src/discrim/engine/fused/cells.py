@@ -15,6 +15,7 @@ from discrim.engine.fused.vectors import (
     store,
     store_first,
     transpose_square,
+    zeros,
 )
 from discrim.inputs.arrays import Array
 
@@ -43,6 +44,19 @@ def flat(block: Array) -> tuple[Array, int, int, int, int]:
     span = (n - 1) * row_step + (d - 1) * column_step + 1
     cells = as_strided(block, (span,), (block.itemsize,), writeable=False)
     return cells, n, d, row_step, column_step
+
+
+@helper
+def per_line(array: Array) -> int:
+    """How many values a cache line holds. Unlike `itemsize`, this is known when compiling."""
+    return lanes(zeros(array, 64))  # type: ignore[no-any-return]
+
+
+@helper
+def fetch(array: Array, at: int, like: Any) -> None:
+    """Start to fetch a vector's worth of values. Any index is harmless."""
+    for i in range(0, lanes(like), per_line(array)):
+        prefetch(array, at + i)
 
 
 @helper
@@ -85,7 +99,7 @@ def transpose(
     for line in range(0, whole, SQUARE):
         for i in range(0, length, SQUARE):
             start = at + line * step + i
-            if not i * source.itemsize % 64:
+            if not i % per_line(source):
                 for j in range(SQUARE):
                     prefetch(source, start + j * step + ahead)
             transpose_square(source, start, step, SQUARE, target, i * pitch + line, pitch)

@@ -10,6 +10,7 @@ import numpy as np
 
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.forms import CANCELLED, Form, Linear, multiplications
+from discrim.engine.fused import few
 from discrim.engine.fused.answers import (
     GROUP,
     TILE_BYTES,
@@ -18,8 +19,9 @@ from discrim.engine.fused.answers import (
     deliver,
     leaders,
 )
-from discrim.engine.fused.cells import flat, load_some, transpose
+from discrim.engine.fused.cells import fetch, flat, load_some, transpose
 from discrim.engine.fused.compiler import helper, kernel, round_up, scratch
+from discrim.engine.fused.gathering import read, rows_per_read
 from discrim.engine.fused.layouts import (
     DIAGONAL,
     INT16_RANGE,
@@ -38,7 +40,6 @@ from discrim.engine.fused.vectors import (
     load,
     multiply_add,
     panel,
-    prefetch,
     round_pair,
     store,
     total,
@@ -67,12 +68,14 @@ def _fill_tile(
 ) -> Any:
     """Center `count` rows, whose columns lie `step` apart. Gives each row's squared size.
 
-    Meanwhile a later tile is fetched: `coming` holds its array, its start and its step.
+    Meanwhile a later tile is fetched: `coming` holds its array, its start and its step. Memory
+    gives long runs faster than short ones, so the columns take turns to fetch several tiles.
     """
-    size, (cells, later, later_step) = zeros(tile, TILE_BYTES), coming
+    size, (cells, later, later_step, turns) = zeros(tile, TILE_BYTES), coming
     for j in range(center.size):
-        for i in range(0, lanes(size), 64 // cells.itemsize):
-            prefetch(cells, later + j * later_step + i)
+        if not (at // lanes(size) + j) & (turns - 1):
+            for turn in range(turns):
+                fetch(cells, later + j * later_step + turn * lanes(size), size)
         column = convert(load_some(columns, at + j * step, count, size), center)
         column = convert(column - center[j], tile)
         store(tile, j * lanes(size), column)
@@ -198,11 +201,11 @@ def _score_rows(
     for first in range(0, n, width):
         count = min(width, n - first)
         if row_step == 1:
-            coming = cells, first + 2 * width, column_step
+            coming = cells, first + 2 * width, column_step, 4
             size = _fill_tile(cells, first, column_step, count, center, sensitivity, tile, coming)
         else:
             transpose(cells, first * row_step, row_step, count, d, staged, width, width * row_step)
-            coming = cells, (first + 2 * width) * row_step, width
+            coming = cells, (first + 2 * width) * row_step, width, 1
             size = _fill_tile(staged, 0, width, width, center, sensitivity, tile, coming)
         if rough is not None and credit > 0:
             scales, pairs, rounded, error = rough
@@ -238,11 +241,15 @@ def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None 
         (d * width, layout.bias.dtype),
         (round_up(layout.n_classes, GROUP) * width, layout.bias.dtype),
     )
+    answers = int(ask), to.best, None if single else to.cells, to.pitch, to.totals
+    if column_step == 1 and few.suits(form):
+        parts = *few.by_class(form, layout), layout.intercepts, layout.slope, layout.ceiling
+        few.score_few(cells, n, d, row_step, layout.n_classes, *parts, tile, scores, *answers)
+        return to.scored
     rough = None
     if precision is np.int16:
         scales, rounded, error = rounded_weights(form)
         rough = scales, tile.view(np.int32), rounded, error
-    answers = int(ask), to.best, None if single else to.cells, to.pitch, to.totals
     _score_rows(cells, n, d, row_step, column_step, *layout, staged, tile, scores, *answers, rough)
     return to.scored
 
@@ -250,7 +257,7 @@ def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None 
 def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
     """Score some rows. Labels alone are sought in the quickest precision first, whatever the
     rows' dtype, and each further one takes only the rows that are still in doubt."""
-    block = X.block(rows)
+    block = read(X, rows)
     if ask is not Ask.LABELS or not form.suits_float32:
         return _run(form, block, np.float64, ask, out)
     n, d = block.shape
@@ -274,6 +281,5 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     least = (1 << (24 if ask is Ask.LABELS else 23)) // cost
     size = min(max(n // 8, least), (1 << 31) // cost, (1 << 22) // d, 1 << 17)
     if not isinstance(values, np.ndarray):
-        # Each block is a copy, so it should stay in the cache.
-        size = min(size, max(2048, (1 << 18) // d))
+        size = min(size, rows_per_read(values))
     return round_up(max(size, 1), 64)
