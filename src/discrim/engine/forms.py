@@ -82,6 +82,12 @@ class _Cached(Frozen):
         reach = max(np.abs(self.center).max(), scales.max(initial=0), 1 / scales.min(initial=1))
         return bool(reach < 1e15)
 
+    @cached_property
+    def most_sensitive(self: Any) -> float:
+        """The greatest sensitivity, squared: ‖z ∘ sensitivity‖² is at most ‖z‖² times this."""
+        greatest = float(self.sensitivity.max(initial=0))
+        return greatest * greatest
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "layouts"}
 

@@ -18,7 +18,7 @@ _SMALL = 1 << 20
 def best_of_one(form: Form) -> Callable[[Array], int]:
     """A function from one row to its best class, or DOUBTFUL."""
     center, scores_of = form.center, _scorer(form)
-    sensitivity, terms = float(form.sensitivity.max()) ** 2, bound_terms(form, np.float64)
+    sensitivity, terms = form.most_sensitive, bound_terms(form, np.float64)
 
     def best(row: Array) -> int:
         offset = row - center

@@ -50,7 +50,7 @@ def factorize(values: Array) -> tuple[Array, Array]:
     # As unsigned numbers, negative ones are large.
     if values.dtype.kind == "i" and values.astype(np.uint64).max() < 4 * len(values):
         counts = np.bincount(values)
-        if (n_distinct := np.count_nonzero(counts)) < len(counts):
+        if (n_distinct := int(np.count_nonzero(counts))) < len(counts):
             values = ((counts > 0).cumsum() - 1)[values]
         return first_rows(values, n_distinct), values.astype(np.int32)
     _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
@@ -209,41 +209,33 @@ def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: None = None) -> Sco
         scores = form.of_offsets(offsets)
     else:
         scores = product.form.evaluate(as_float64(block))
+    if _cleared(form, offsets, scores, top := None if ask >= Ask.VALUES else row_maxima(scores)):
+        best = scores.argmax(axis=1) if ask in (Ask.LABELS, Ask.VERDICTS) else None
+        return finish(ask, best, scores, top)
     offsets *= product.sensitivity
-    if ask >= Ask.VALUES:
-        return finish(ask, _unsound(form, offsets, scores), scores)
-    top = row_maxima(scores)
-    return finish(ask, _leaders(form, scores, top, offsets, ask), scores, top)
+    return finish(ask, _leaders(form, squared_norms(offsets), scores, top), scores, top)
 
 
-def _total_size(scaled: AnyArray) -> float:
-    """The sum of the rows' sizes, which bounds each. On a device it would spare nothing."""
-    return float(np.vdot(flat := scaled.ravel("K"), flat)) if type(scaled) is np.ndarray else np.inf
+def _cleared(form: Form, offsets: AnyArray, scores: AnyArray, top: AnyArray) -> bool:
+    """Whether one bound for the whole block leaves no row in doubt. It mostly does."""
+    n, n_classes = scores.shape
+    if type(offsets) is not np.ndarray or callable(getattr(form, "metric", None)):
+        return False
+    size = float(np.vdot(cells := offsets.ravel("K"), cells)) * form.most_sensitive
+    if top is None or not size < LARGEST_SIZE:
+        return size < LARGEST_SIZE
+    bound = rounding_bound(size, float(np.vdot(top, top)) ** 0.5, *bound_terms(form, np.float64))
+    return bool(n_classes > 1 and np.count_nonzero(scores < top - bound) == n * (n_classes - 1))
 
 
-def _unsound(form: Form, scaled: AnyArray, scores: AnyArray) -> AnyArray:
-    """DOUBTFUL for each row that may not be finite, else 0. None if all are."""
-    if not callable(getattr(form, "metric", None)) and _total_size(scaled) < LARGEST_SIZE:
-        return None
+def _leaders(form: Form, size: AnyArray, scores: AnyArray, top: AnyArray) -> AnyArray:
+    """Each row's best class, or DOUBTFUL. Without `top`, only rows that may not be finite are."""
     xp = namespace(scores)
-    sound = squared_norms(scaled) + abs(row_maxima(scores)[:, 0]) < LARGEST_SIZE
-    return xp.astype(~sound, xp.int64) * DOUBTFUL
-
-
-def _leaders(form: Form, scores: AnyArray, top: AnyArray, scaled: AnyArray, ask: Ask) -> AnyArray:
-    """The best class of each row whose winner is beyond doubt, else DOUBTFUL.
-
-    Most blocks are cleared at once, by the bound for their rows together.
-    """
-    xp, (n, n_classes), terms = namespace(scores), scores.shape, bound_terms(form, np.float64)
-    cleared = False
-    if n_classes > 1 and (size := _total_size(scaled)) < LARGEST_SIZE:
-        bound = rounding_bound(size, _total_size(top) ** 0.5, *terms)
-        cleared = np.count_nonzero(scores < top - bound) == n * (n_classes - 1)
-    if cleared:
-        return scores.argmax(axis=1) if ask in (Ask.LABELS, Ask.VERDICTS) else None
     best = xp.argmax(scores, axis=1)
-    bounds = rounding_bound(squared_norms(scaled)[:, None], top, *terms)
-    behind = xp.count_nonzero(scores < top - bounds, axis=1)
-    certain = (behind == n_classes - 1) & xp.isfinite(bounds[:, 0])
+    if top is None:
+        certain = size + abs(row_maxima(scores)[:, 0]) < LARGEST_SIZE
+    else:
+        bounds = rounding_bound(size[:, None], top, *bound_terms(form, np.float64))
+        behind = xp.count_nonzero(scores < top - bounds, axis=1)
+        certain = (behind == scores.shape[1] - 1) & xp.isfinite(bounds[:, 0])
     return xp.where(certain, best, xp.full_like(best, DOUBTFUL))

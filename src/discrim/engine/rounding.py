@@ -27,7 +27,7 @@ def bound_terms(form: Form, precision: type) -> tuple[float, float, bool]:
     epsilon = EPSILON_32 if precision is np.float32 else 4 * EPSILON_64
     curved = isinstance(form, Quadratic)
     # The constant covers float32 underflow.
-    ceiling = 1e-12 + (abs(float(form.bias.max())) if curved else 0)
+    ceiling = 1e-12 + (abs(form.bias.item(form.bias.argmax())) if curved else 0)
     return 2 * (len(form.center) + 4) * epsilon, ceiling, curved
 
 

@@ -168,7 +168,7 @@ def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Rows, Array]:
     if positions is not None:
         data = data[:, positions] if isinstance(data, pl.DataFrame) else data.select(positions)
     frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-    types = list(map(type, dtypes := frame.dtypes))
+    types: list[Any] = list(map(type, dtypes := frame.dtypes))
     if not all(kind.is_float() or kind.is_integer() for kind in set(types)):
         _refuse_text(frame.columns, [t.is_numeric() or t in (pl.Boolean, pl.Null) for t in dtypes])
         frame = frame.cast(pl.Float64)

@@ -48,12 +48,10 @@ class Matrix:
     def block(self, rows: slice | Array) -> Any:
         """Some rows, where they live: a NumPy array, a CSR matrix or a device array."""
         if type(self.values) is np.ndarray:
-            quick = (
-                type(rows) is np.ndarray
-                and rows.dtype.kind == "i"
-                and self.values.flags.c_contiguous
-            )
-            return self.values.take(rows, axis=0) if quick else self.values[rows]
+            quick = self.values.flags.c_contiguous
+            if quick and not isinstance(rows, slice) and rows.dtype.kind == "i":
+                return self.values.take(rows, axis=0)
+            return self.values[rows]
         if is_sparse(self.values) and isinstance(rows, slice) and rows == slice(0, self.shape[0]):
             return self.values  # Slicing would copy it.
         if not on_device(self.values):

@@ -95,7 +95,7 @@ def classify(
     (n, d), n_classes = X.shape, len(model.classes)
     wishes = _Wishes(reject, min(top, n_classes), max_distance, measures)
     shape = (n,) if wishes.top == 1 else (n, wishes.top)
-    whole = [
+    whole: list[Any] = [
         np.empty(shape, np.intp),
         np.empty(shape),
         np.empty(n),
@@ -125,7 +125,8 @@ class _Wishes(NamedTuple):
     def decide(self, model: "Model", X: Matrix, complete: bool) -> tuple[Any, ...]:
         """The arrays of `Decisions` for rows without holes. One value may stand for a column."""
         index, probability, scores = self._choose(model, X)
-        typicality = distance = np.nan
+        typicality: Any = np.nan
+        distance: Any = np.nan
         status: Any = OK if complete else PARTIAL
         wants_distance = self.max_distance or "distance" in self.measures
         if model.has_distances and (wants_distance or self.reject or "typicality" in self.measures):

@@ -89,7 +89,7 @@ class Tails:
 
     @cached_property
     def _edges(self) -> Array:
-        return np.cumsum([0, *map(len, self.members)])
+        return np.asarray(np.cumsum([0, *map(len, self.members)]))
 
     @cached_property
     def _reach(self) -> Array:
@@ -97,7 +97,7 @@ class Tails:
         tables = np.array([tail(_GRID) for tail in self.functions])
         highest = np.minimum.accumulate(tables.max(axis=0))
         ends = np.searchsorted(-highest, -tables.min(axis=0)[1:])
-        return _GRID[np.clip(ends, np.arange(1, len(_GRID)), len(_GRID) - 1)]
+        return np.asarray(_GRID.take(np.maximum(ends, np.arange(1, len(_GRID))), mode="clip"))
 
 
 def _grid_cells(values: Array) -> Array:

@@ -64,7 +64,7 @@ class _State(NamedTuple):
 
 
 @helper
-def _fold(state: _State, slot: int) -> None:
+def _fold(state: _State, slot: Any) -> None:
     """Add zᵀz, over a buffer's rows, to the blocks on and above its matrix's diagonal.
 
     The buffer holds strips of LANES columns, `capacity` rows each, so both operands are runs.

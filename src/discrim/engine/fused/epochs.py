@@ -11,7 +11,7 @@ import numpy as np
 
 from discrim.engine.fused.cells import LANE_BYTES, LANES, WIDE_BYTES, load_some
 from discrim.engine.fused.compiler import helper, kernel
-from discrim.engine.fused.stored import fetch_row, sum_row
+from discrim.engine.fused.stored import fetch_row, sum_rows
 from discrim.engine.fused.vectors import (
     convert,
     lanes,
@@ -140,15 +140,14 @@ def sparse_epoch(
     """See `learners._SparseLearner`. `length` is that of the origin, squared."""
     n, mistakes, fixed = codes.size, 0, _fixed_classes(scores)
     n_sums, coming = 1 + scores.size - fixed, (row + AHEAD // 2 * stride) % n
+    form = lines, nothing[:0], 2 * n_sums, nothing, n_sums
     for step in range(time, time + count):
         following, start, stop = _next_row(row, stride, n), starts[row], starts[row + 1]
         prefetch(starts, _next_row(coming, stride, n))
         prefetch(codes, coming)
         fetch_row(data, indices, starts, coming)
-        ahead = starts[following] - start
-        sum_row(
-            data, indices, start, stop, ahead, lines, nothing[:0], 2 * n_sums, nothing, n_sums, sums
-        )
+        only, ahead = starts[row : row + 2], starts[following] - start
+        sum_rows(data, indices, only, ahead, *form, sums, np.intp(0), sums[-1:])
         along = sums[0]
         for k in range(fixed, scores.size):
             own = classes[k]

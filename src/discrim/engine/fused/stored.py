@@ -86,36 +86,37 @@ def _add_terms(row: Any, k: int, sums: Any) -> Any:
 
 
 @routine
-def sum_row(
+def sum_rows(
     data: Array,
     indices: Array,
-    start: int,
-    stop: int,
-    ahead: int,
+    starts: Array,
+    ahead: Any,
     lines: Array,
     on_squares: Array,
     length: int,
     at_origin: Array,
     count: int,
     sums: Array,
-) -> float:
-    """Write `count` scores of a row, as `sparse.AboutOrigin` defines them. Gives the row's size.
+    step: Any,
+    sizes: Array,
+) -> None:
+    """Write the size and `count` scores of some rows, as `sparse.AboutOrigin` defines them.
 
     Meanwhile the lines of the stored values `ahead` further on are fetched.
     """
-    row, k, size = (data, indices, start, stop, ahead, lines, on_squares, length), 0, 0.0
-    while count - k > 2 * LANES:
-        many, size = _add_terms(row, k, load(at_origin, k, zeros(sums, WIDE_BYTES)))
-        store(sums, k, many)
-        k += lanes(many)
-    while count - k > 2:
-        few, size = _add_terms(row, k, load(at_origin, k, zeros(sums, LANE_BYTES)))
-        store(sums, k, few)
-        k += lanes(few)
-    if k < count:
-        two, size = _add_terms(row, k, load(at_origin, k, zeros(sums, 16)))
-        store(sums, k, two)
-    return size
+    for i in range(starts.size - 1):
+        row, k = (data, indices, starts[i], starts[i + 1], ahead, lines, on_squares, length), 0
+        while count - k > 2 * LANES:
+            many, sizes[i] = _add_terms(row, k, load(at_origin, k, zeros(sums, WIDE_BYTES)))
+            store(sums, i * step + k, many)
+            k += lanes(many)
+        while count - k > 2:
+            few, sizes[i] = _add_terms(row, k, load(at_origin, k, zeros(sums, LANE_BYTES)))
+            store(sums, i * step + k, few)
+            k += lanes(few)
+        if k < count:
+            two, sizes[i] = _add_terms(row, k, load(at_origin, k, zeros(sums, 16)))
+            store(sums, i * step + k, two)
 
 
 @kernel
@@ -141,15 +142,13 @@ def _score_stored(
     totals: Array,
 ) -> None:
     """Score a tile's worth of rows one by one, and then transpose them into a tile."""
-    like, form = zeros(scores, TILE_BYTES), (lines, on_squares, n_classes + 1, at_origin, n_classes)
+    like = zeros(scores, TILE_BYTES)
+    form = (lines, on_squares, n_classes + 1, at_origin, n_classes)
     n, width, step = starts.size - 1, lanes(like), by_row.size // lanes(like)
     for first in range(0, n, width):
         count = min(width, n - first)
-        for i in range(count):
-            start, stop = starts[first + i], starts[first + i + 1]
-            sizes[i] = sum_row(
-                data, indices, start, stop, np.intp(_AHEAD), *form, by_row[i * step :]
-            )
+        some = starts[first : first + count + 1]
+        sum_rows(data, indices, some, np.intp(_AHEAD), *form, by_row, step, sizes)
         transpose(by_row, 0, step, count, n_classes, scores, width, 0)
         leading = leaders(scores, n_classes)
         height, terms = abs(leading[0]) + 1.0, load(sizes, 0, like) ** 0.5 + origin_size
@@ -163,7 +162,7 @@ def _score_stored(
 
 
 def padded(values: Array) -> Array:
-    """The values in a row, then room for the last vector that `sum_row` reads of them."""
+    """The values in a row, then room for the last vector that `sum_rows` reads of them."""
     result = aligned_zeros(values.size + WIDE_BYTES // 8 * bool(values.size))
     result[: values.size].reshape(values.shape)[...] = values
     return result
