@@ -43,7 +43,7 @@ _FEWEST_HALVED = 4096
 
 #: A job over fewer bytes than this is over before a kernel has repaid its loading, unless its
 #: blocks are this many times as heavy as usual.
-_BRIEF_BYTES, _BRIEF_FACTOR = 1 << 29, 16
+_BRIEF_BYTES, _BRIEF_FACTOR = 1 << 29, 64
 _reluctance = ContextVar("reluctance", default=1)
 
 

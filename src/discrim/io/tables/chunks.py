@@ -79,8 +79,9 @@ class Chunks:
         """UTF-8 passes untouched, as Polars checks it. ASCII leaves the encoding open."""
         decoder = None
         try:
-            for data in self._bytes():
-                self.encoding = self.encoding or self._detect(data)
+            for number, data in enumerate(self._bytes()):
+                if self.encoding is None and not (number and data.isascii()):
+                    self.encoding = self._detect(data)
                 if self.encoding in (None, "utf-8", "utf-8-sig"):
                     yield data
                     continue

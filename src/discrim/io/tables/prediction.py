@@ -12,12 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from discrim.engine.choice import one_pass_over
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.matrix import Matrix
 from discrim.io.atomic import PathLike
 from discrim.io.tables.cells import check_range, require_numbers
 from discrim.io.tables.findings import totals_row
-from discrim.io.tables.opening import Paths, Progress, as_paths, connected, open_sheet, report
+from discrim.io.tables.opening import (
+    Paths,
+    Progress,
+    as_paths,
+    connected,
+    open_sheet,
+    report,
+    total_bytes,
+)
 from discrim.io.tables.plan import Column, ColumnList, Request
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, folded
 from discrim.io.tables.training import Reader
@@ -107,7 +116,7 @@ def predict_table(
     # A trial refuses at once whatever the model rules out.
     model.classify(np.empty((0, model.n_features)), reject, top, max_distance=max_distance)
     decider = _Decider(model, options, Request(label, features), Layout(**layout), to_workbook)
-    with connected(scheduler, paths) as cluster:
+    with connected(scheduler, paths) as cluster, one_pass_over(total_bytes(paths)):
         if cluster is None:
             files = (
                 decider.blocks(file, partial(report, progress, number=i, n_files=len(paths)))
