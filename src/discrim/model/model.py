@@ -171,7 +171,7 @@ class Model(Frozen):
             return templates.cosine_distances(self.rule, X)
         if isinstance(self.rule, Nearest):
             return scores_of(self.rule, X, Ask.MAGNITUDES)
-        return scores_of(self._distance_form, X, Ask.DISTANCES)
+        return scores_of(self.distance_form, X, Ask.DISTANCES)
 
     @_on_rows
     def typicality(self, X: Matrix) -> AnyArray:
@@ -318,7 +318,7 @@ class Model(Frozen):
         own = isinstance(self.rule, Quadratic) and not (self.settings.rank or self.settings.metric)
         if scores is not None and own and self.priors.all():
             return np.abs(2 * (self.rule.bias - scores))
-        return scores_of(self._distance_form, X, Ask.SQUARES)
+        return scores_of(self.distance_form, X, Ask.SQUARES)
 
     @cached_property
     def tails(self) -> Tails | None:
@@ -366,7 +366,8 @@ class Model(Frozen):
         return gaussians if self.settings.rank is None else gaussians.projected(self.settings.rank)
 
     @cached_property
-    def _distance_form(self) -> Quadratic:
+    def distance_form(self) -> Quadratic:
+        """The form that scores −½ of the squared Euclidean or Mahalanobis `distances`."""
         self.require_distances()
         gaussians = self.gaussians or templates.unit_spheres(self.means)
         if self.settings.metric == "euclidean":

@@ -2,9 +2,10 @@
 
 import ctypes
 import hashlib
+import os
 import threading
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -81,20 +82,14 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
     return np.asarray(raw[start : start + n_bytes].view(dtype))
 
 
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.shapes: tuple[tuple[int, Any], ...] = ()
-        self.arrays: list[Array] = []
-
-
-_scratch = _Scratch()
-
-
 def scratch(*shapes: tuple[int, Any]) -> list[Array]:
     """Aligned arrays of these sizes and dtypes, which this thread's next call may get again."""
-    if shapes != _scratch.shapes:
-        _scratch.arrays, _scratch.shapes = [aligned_zeros(*shape) for shape in shapes], shapes
-    return _scratch.arrays
+    return _scratch(threading.get_ident(), shapes)
+
+
+@lru_cache(maxsize=4 * (os.cpu_count() or 1))
+def _scratch(thread: int, shapes: tuple[tuple[int, Any], ...]) -> list[Array]:
+    return [aligned_zeros(*shape) for shape in shapes]
 
 
 def read_only(values: Array) -> Array:

@@ -279,7 +279,7 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     (n, d), n_classes = values.shape, len(form.bias)
     cost = multiplications(form) + 32 * (d + 8) + (8 if ask is Ask.LABELS else 32) * n_classes
     least = (1 << (24 if ask is Ask.LABELS else 23)) // cost
-    size = min(max(n // 8, least), (1 << 31) // cost, (1 << 22) // d, 1 << 17)
+    size = min(max(n // 8, least), (1 << 31) // cost, (1 << 22) // d, 1 << 18)
     if not isinstance(values, np.ndarray):
         size = min(size, rows_per_read(values))
     return round_up(max(size, 1), 64)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,6 +22,7 @@ from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.outputs import check_outputs, creating, staged
 from discrim.io.rasters.scene import Progress, Scene, SceneLike, open_scene
 from discrim.io.rasters.summary import Census, ClassMap
+from discrim.model.acceptance import rejecting_rules
 from discrim.model.decisions import MEASURES, REJECTED, classify
 from discrim.model.model import Model, as_model
 
@@ -149,10 +151,18 @@ class _Judge:
             planes[role][valid] = decided
         return planes
 
+    @cached_property
+    def _rejecting(self) -> list[Any] | None:
+        return rejecting_rules(self.model, self.reject, self.max_distance)
+
     def _decide(self, X: Array) -> _Planes:
         rule, codes = self.model.decision_rule, self.legend.codes
-        if rule is not None and self.legend.rejected is None and not self.measures:
-            return {"map": best_classes(rule, self.model.rows(X), codes)}
+        if rule is not None and self._rejecting is not None and not self.measures:
+            pixels, is_last = self.model.rows(X), np.arange(len(codes) + 1) == len(codes)
+            labels = best_classes(rule, pixels, codes)
+            for rejecting in self._rejecting:
+                np.putmask(labels, best_classes(rejecting, pixels, is_last), self.legend.rejected)
+            return {"map": labels}
         planes = {role: np.empty(len(X), np.float32) for role in self.measures}
         labels = np.empty(len(X), codes.dtype)
 

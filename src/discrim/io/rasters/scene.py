@@ -64,7 +64,7 @@ class Band:
         for fill in self.fills:
             if self.dtype.kind == "f" and abs(fill) < _FLOAT_FILL:
                 valid &= values != self.dtype.type(fill)
-            elif self.dtype.kind != "f" and float(fill).is_integer():
+            elif self.dtype.kind != "f" and float(fill).is_integer() and values.min() <= fill:
                 valid &= values != int(fill)
 
     def masks(self, window: Window) -> Iterator[Array]:
