@@ -194,6 +194,12 @@ def _write(
 ) -> Census:
     """Write the rasters at their draft paths, and count the map's pixels."""
     census, windows = Census(judge.legend, scene.grid), scene.windows()
+
+    def counted(window: Window, values: Array, valid: Array) -> _Planes:
+        planes = judge(values, valid)
+        census.add(window, planes["map"].reshape(window.height, window.width))
+        return planes
+
     with ExitStack() as stack:
         rasters = {
             role: stack.enter_context(
@@ -201,27 +207,26 @@ def _write(
             )
             for role in ("map", *judge.measures)
         }
-        judged = stack.enter_context(closing(_overlapped(scene, windows, judge)))
+        judged = stack.enter_context(closing(_overlapped(scene, windows, counted)))
         for done, (window, planes) in enumerate(zip(windows, judged, strict=True), 1):
             shape = (window.height, window.width)
             for role, plane in planes.items():
                 rasters[role].write(plane.reshape(1, *shape), window=window)
-            census.add(window, planes["map"].reshape(shape))
             if progress:
                 progress(done, len(windows))
     return census
 
 
 def _overlapped(
-    scene: Scene, windows: list[Window], judge: Callable[[Array, Array], _Planes]
+    scene: Scene, windows: list[Window], judge: Callable[[Window, Array, Array], _Planes]
 ) -> Generator[_Planes, None, None]:
     """Each window's outputs, judged in another thread while this one reads and writes.
 
     GDAL stays on one thread, and two windows at most are in memory.
     """
     with ThreadPoolExecutor(1) as worker:
-        pending = worker.submit(judge, *scene.read(windows[0]))
+        pending = worker.submit(judge, windows[0], *scene.read(windows[0]))
         for window in windows[1:]:
-            ready, pending = pending, worker.submit(judge, *scene.read(window))
+            ready, pending = pending, worker.submit(judge, window, *scene.read(window))
             yield ready.result()
         yield pending.result()
