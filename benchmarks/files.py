@@ -1,10 +1,11 @@
 """The commands on CSV files, against a pandas and scikit-learn script.
 
-    python -m benchmarks.files [GIGABYTES]
+    python -m benchmarks.files [GIGABYTES] [--seed SEED]
 
 Every run is a new process, timed from start to exit, with its file in the system's cache. The two
-sides take turns, and each reports the median after one run that warms the caches. Then come the
-peak memory of fit and predict on a file of GIGABYTES (3 by default), and on one a tenth of that.
+sides take turns, and each reports the median after one run that warms the caches. Two tables
+have 32 features and 10 classes, and the others' shapes are drawn at random. Then come the peak
+memory of fit and predict on a file of GIGABYTES (3 by default), and on one a tenth of that.
 """
 
 import argparse
@@ -20,7 +21,9 @@ import numpy as np
 import polars as pl
 import psutil
 
-N_FEATURES, N_CLASSES = 32, 10
+from benchmarks.cases import log_uniform
+
+RANDOM_TABLES = 8
 DISCRIM = [sys.executable, "-m", "discrim"]
 
 PEER_FIT = """
@@ -45,15 +48,15 @@ out.to_csv("peer.csv", index=False)
 """
 
 
-def write_table(path: Path, n_bytes: float) -> Path:
+def write_table(path: Path, n_bytes: float, d: int = 32, n_classes: int = 10) -> Path:
     """A CSV file of about this size: overlapping Gaussian classes, to five decimals."""
     rng = np.random.default_rng(0)
-    means = 0.5 * rng.normal(size=(N_CLASSES, N_FEATURES))
-    n = int(min(n_bytes / (8.5 * N_FEATURES), 50_000))
+    means = 0.5 * rng.normal(size=(n_classes, d))
+    n = int(min(n_bytes / (8.5 * d + 8), 2e6 / d))
     with path.open("wb") as file:
         while file.tell() < 0.98 * n_bytes:
-            y = rng.integers(N_CLASSES, size=n)
-            frame = pl.from_numpy(means[y] + rng.normal(size=(n, N_FEATURES)))
+            y = rng.integers(n_classes, size=n)
+            frame = pl.from_numpy(means[y] + rng.normal(size=(n, d)))
             frame = frame.with_columns(label="class " + pl.Series(y).cast(pl.String))
             frame.write_csv(file, include_header=not file.tell(), float_precision=5)
     return path
@@ -93,13 +96,21 @@ def compare(title: str, ours: list[str], script: str, table: Path, repeats: int)
     print(f"| {title} | {discrim:.2f} s | {peer:.2f} s | {peer / discrim:.1f}× |", flush=True)
 
 
-def compare_all(folder: Path) -> None:
+def compare_all(folder: Path, seed: int) -> None:
     small, large = write_table(folder / "small.csv", 5e4), write_table(folder / "large.csv", 2.5e8)
     print("| Command | discrim | pandas and scikit-learn | Ratio |\n| --- | --- | --- | --- |")
     for name, table, repeats in (("50 kB", small, 7), ("250 MB", large, 3)):
         compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, repeats)
         compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, repeats)
     large.unlink()
+    rng = np.random.default_rng(seed)
+    for _ in range(RANDOM_TABLES):
+        d, n_classes = log_uniform(rng, 1, 2000), log_uniform(rng, 2, 1000)
+        n = log_uniform(rng, 3 * (d + n_classes), min(3e7 / d, 5e7 / n_classes, 5e6))
+        table = write_table(folder / "random.csv", n * (8.5 * d + 8), d, n_classes)
+        name = f"{n:,} × {d:,}, {n_classes:,} classes"
+        compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, 1)
+        compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, 1)
 
 
 def measure_memory(folder: Path, gigabytes: float) -> None:
@@ -115,11 +126,12 @@ def measure_memory(folder: Path, gigabytes: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("gigabytes", nargs="?", type=float, default=3, help="0 skips this part")
-    gigabytes = parser.parse_args().gigabytes
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        compare_all(Path(folder))
-        if gigabytes:
-            measure_memory(Path(folder), gigabytes)
+        compare_all(Path(folder), given.seed)
+        if given.gigabytes:
+            measure_memory(Path(folder), given.gigabytes)
 
 
 if __name__ == "__main__":

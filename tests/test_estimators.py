@@ -145,3 +145,11 @@ def test_settings_rule_methods_out():
     assert not hasattr(discrim.MinimumDistanceClassifier("cosine"), "predict_proba")
     assert not hasattr(discrim.RegularizedDiscriminant(pooling=0.5), "partial_fit")
     assert not hasattr(discrim.AutoDiscriminant(), "partial_fit")
+
+
+def test_a_batch_of_no_weight_changes_nothing():
+    X, y = blobs()
+    estimator = discrim.NaiveBayes().fit(X, y)
+    expected = estimator.predict_proba(X)
+    estimator.partial_fit(X[:5] + 9, y[:5], sample_weight=np.zeros(5))
+    assert_allclose(estimator.predict_proba(X), expected)

@@ -141,8 +141,9 @@ def test_guides_of_the_exercise():
 
 def test_ellipses_lie_two_deviations_out():
     model = quiet_fit(*blobs(d=2), "qda")
-    for k, ellipse in enumerate(parts(drawn(model), "ellipse")):
-        assert_allclose(model.distances(ellipse.get_xydata())[:, k], 2)
+    (ellipses,) = parts(drawn(model), "ellipses")
+    for k, ellipse in zip(range(3), ellipses.get_segments(), strict=True):
+        assert_allclose(model.distances(ellipse)[:, k], 2)
 
 
 def test_one_feature_gives_densities_and_exact_thresholds():

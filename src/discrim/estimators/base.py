@@ -18,7 +18,7 @@ from discrim.fitting.fit import fit_source
 from discrim.inputs.arrays import AnyArray, Array
 from discrim.inputs.errors import DataError, listing, warn
 from discrim.inputs.labels import as_labels, join_labels, sort_classes
-from discrim.inputs.sources import Batch, Source, as_source
+from discrim.inputs.sources import Batch, Source, as_source, has_rows
 from discrim.methods.table import as_settings, scatter_for
 from discrim.model.model import Model
 from discrim.model.priors import as_priors, kind_of_priors
@@ -168,6 +168,8 @@ class FromMoments(Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The result equals one fit to all of them, and classes may come late."""
         source = self._source(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
+        if self.__sklearn_is_fitted__() and isinstance(source, Batch) and not has_rows(source):
+            return self
         return self._keep(self._with_batch(source, classes))
 
     def _tunes(self) -> bool:

@@ -15,6 +15,7 @@ from discrim.inputs.matrix import spans
 _STEEP = 1.0737
 #: Up to this many classes, every pair is traced. Beyond it, those whose regions are seen to meet.
 _EVERY_PAIR = 12
+_PAIRS_AT_ONCE = 64
 
 
 class Curve(NamedTuple):
@@ -45,7 +46,7 @@ def curves(section: Section, regions: Array) -> list[Curve]:
     if section.forms is None:
         return _outlines(section, regions)
     pairs = _pairs(section, regions)
-    blocks = spans(len(pairs), max(1, 2048 // len(section.bias)))
+    blocks = spans(len(pairs), _PAIRS_AT_ONCE)
     return [curve for block in blocks for curve in _Branches.of(section, pairs[block]).trace()]
 
 
@@ -108,9 +109,11 @@ class _Branches:
         # Roots that all but coincide are a doubled line, across which nothing changes.
         drawn = inside & gentle & (across > 1e-7 * abs(ss))
         points = np.where(swapped, [s, t], [t, s]).T
-        merits, pairs = self.section.merits(points[drawn]), self.pairs[which[drawn]]
-        each = np.arange(len(merits))
-        drawn[drawn] = merits[each[:, None], pairs].max(axis=1) >= merits.max(axis=1)
+        places = np.flatnonzero(drawn)
+        for run in spans(len(places), max(1, (1 << 16) // len(self.section.bias))):
+            merits, pairs = self.section.merits(points[places[run]]), self.pairs[which[places[run]]]
+            own = np.take_along_axis(merits, pairs, axis=1)
+            drawn[places[run]] = np.maximum(own[:, 0], own[:, 1]) >= merits.max(axis=1)
         return points, drawn
 
     def trace(self) -> list[Curve]:

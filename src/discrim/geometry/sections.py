@@ -61,10 +61,12 @@ class Section:
             blocks = spans(max(1, len(u)), max(1, _BLOCK_CELLS // len(self.origin)))
             rows = (Matrix(self.origin + u[block] @ self.basis) for block in blocks)
             return np.concatenate([self.model.merits(block) for block in rows])
-        flat = self.forms.reshape(len(self.forms), -1)
-        lifted = np.column_stack([np.ones(len(u)), u])
-        products = (lifted[:, :, None] * lifted[:, None, :]).reshape(len(u), flat.shape[1])
-        return np.asarray(products @ flat.T + self.bias)
+        lifted = np.vstack([np.ones(len(u)), u.T])
+        products = (lifted[:, None] * lifted).reshape(len(lifted) ** 2, len(u))
+        # Laid by class, as NumPy reduces short rows slowly.
+        merits = (self.forms.reshape(len(self.forms), -1) @ products).T
+        merits += self.bias
+        return np.asarray(merits)
 
     def decide(self, u: Array) -> Array:
         """The position of the class chosen at each point."""

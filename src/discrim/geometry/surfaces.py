@@ -39,8 +39,10 @@ def surfaces(section: Section, cells: int = 28) -> Iterator[Surface]:
     tetrahedra = np.ravel_multi_index(tuple(corners.reshape(-1, 4, 3).transpose(2, 0, 1)), shape)
     merits = section.merits(nodes)
     chosen = merits.argmax(axis=1)
-    for a, b in combinations(np.unique(chosen).tolist(), 2):
-        near = tetrahedra[((chosen == a) | (chosen == b))[tetrahedra].any(axis=1)]
+    tetrahedra = tetrahedra[np.ptp(chosen[tetrahedra], axis=1) > 0]
+    touching = {k: (chosen[tetrahedra] == k).any(axis=1) for k in np.unique(chosen).tolist()}
+    for a, b in combinations(touching, 2):
+        near = tetrahedra[touching[a] | touching[b]]
         edges = _cut_edges(near, merits[:, a] >= merits[:, b])
         triangles = _border(section, a, b, nodes, edges)
         if len(triangles):
@@ -66,7 +68,9 @@ def _border(section: Section, a: int, b: int, nodes: Array, edges: Array) -> Arr
 
     codes, places = np.unique(edges[..., 0] * len(nodes) + edges[..., 1], return_inverse=True)
     vertices = bisect(ahead, nodes[codes // len(nodes)], nodes[codes % len(nodes)], 24)
-    return _clipped(vertices[places], leading(vertices)[places], leading)
+    if not (kept := leading(vertices)).any():
+        return np.empty((0, 3, 3))
+    return _clipped(vertices[places], kept[places], leading)
 
 
 def _clipped(triangles: Array, kept: Array, holds: Callable[[Array], Array]) -> Array:

@@ -29,7 +29,7 @@ from discrim.inputs.labels import class_positions
 from discrim.inputs.matrix import Matrix, as_matrix, spans
 from discrim.inputs.sources import as_batch, no_rows
 from discrim.inputs.threads import parallel_map
-from discrim.model import decisions, summary, templates
+from discrim.model import decisions, sampling, summary, templates
 from discrim.model.canonical import canonical_axes
 from discrim.model.discriminants import Discriminants
 from discrim.model.gaussians import Canonical, Gaussians
@@ -220,23 +220,8 @@ class Model(Frozen):
     def sample(self, n: Any, seed: Any = None) -> tuple[Array, Array]:
         """Rows and labels drawn from the model. `n` is a total, or a count for each class."""
         gaussians, rng = self.require_gaussians("samples"), np.random.default_rng(seed)
-        counts = np.asarray(n)
-        if (
-            counts.dtype.kind not in "iu"
-            or counts.shape not in ((), self.priors.shape)
-            or counts.min() < 0
-        ):
-            raise DataError(f"n must be a count, or {len(self.classes)} counts, not {n!r}.")
-        if counts.ndim:
-            codes = np.repeat(np.arange(len(counts)), counts)
-        else:
-            codes = rng.choice(len(self.classes), int(counts), p=self.priors)
-        white, X = rng.standard_normal((len(codes), len(gaussians.used))), gaussians.means[codes]
-        if gaussians.shared:
-            return X + gaussians.color(white), self.classes[codes]
-        for k in np.unique(codes):
-            X[codes == k] += gaussians.color(white[codes == k], k)
-        return X, self.classes[codes]
+        codes = sampling.classes_of(n, self.priors, rng)
+        return sampling.rows_of(gaussians, codes, rng), self.classes[codes]
 
     def with_priors(self, priors: Any) -> "Model":
         """This model under other priors: a sequence, a mapping by label, or "equal"."""

@@ -1,9 +1,8 @@
 """Two coordinates: regions, boundaries, rows, means and ellipses."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 
 from discrim.geometry.curves import curves
 from discrim.inputs.arrays import Array
@@ -40,6 +39,9 @@ def draw_plane(ax: Axes, scene: Scene) -> None:
 def _draw_ellipses(ax: Axes, scene: Scene, roots: Array) -> None:
     angles = np.linspace(0, 2 * np.pi, 181)
     circle = RADIUS * np.column_stack([np.cos(angles), np.sin(angles)])
-    style: dict[str, Any] = {"dashes": (4, 1.6), "linewidth": 1 if len(roots) <= 8 else 0.6}
-    for mean, root, color in zip(scene.view.means, roots, scene.shades, strict=True):
-        ax.plot(*(mean + circle @ root).T, color=color, zorder=3, gid="ellipse", **style)
+    outlines = scene.view.means[:, None] + circle @ roots
+    ellipses = LineCollection(
+        list(outlines), colors=scene.shades, linestyles=[(0, (4, 1.6))],
+        linewidths=1 if len(roots) <= 8 else 0.6, zorder=3, gid="ellipses",
+    )  # fmt: skip
+    ax.add_collection(ellipses, autolim=False)
