@@ -2,7 +2,7 @@
 
 The fused engine is several times faster, but loading Numba takes about half a second. So it gets
 host arrays that are large enough for the difference to be felt. The portable engine gets the
-rest: small inputs, arrays on a device, and very wide ones, where BLAS is already at the floor.
+rest: small inputs, arrays on a device, and the scores of very wide ones.
 
 The engines round differently, so sums and scores are assigned from the input alone, and the same
 call always gives the same bits. Labels are the same on either, so once Numba is loaded they go to
@@ -40,27 +40,31 @@ _FEWEST_ROWS = 16
 #: With fewer rows a GPU is idle at any precision.
 _FEWEST_HALVED = 4096
 
-
-#: A job over fewer bytes than this is over before a kernel has repaid its loading, unless its
-#: blocks are this many times as heavy as usual.
-_BRIEF_BYTES, _BRIEF_FACTOR = 1 << 29, 64
-_reluctance = ContextVar("reluctance", default=1)
+#: The work after which a whole job has repaid the loading of Numba.
+_LOADING_WORK = 1 << 30
+_BYTES_A_CELL = 8
+_job_cells: ContextVar[float | None] = ContextVar("job_cells", default=None)
 
 
 @contextmanager
 def one_pass_over(n_bytes: float) -> Iterator[None]:
-    """Say how large the files are whose blocks the passes inside will get."""
-    token = _reluctance.set(_BRIEF_FACTOR if n_bytes < _BRIEF_BYTES else 1)
+    """Say how large the files are whose blocks the passes inside will get.
+
+    An array may be one of many to come, but here the whole job is known, and can be weighed.
+    """
+    token = _job_cells.set(n_bytes / _BYTES_A_CELL)
     try:
         yield
     finally:
-        _reluctance.reset(token)
+        _job_cells.reset(token)
 
 
 def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> ModuleType:
-    n, d = values.shape
-    loaded = same_bits and _FUSED in sys.modules
-    least = FUSED_WORK_ONCE_LOADED if loaded else FUSED_WORK * _reluctance.get()
+    (n, d), least = values.shape, FUSED_WORK
+    if same_bits and _FUSED in sys.modules:
+        least = FUSED_WORK_ONCE_LOADED
+    elif (cells := _job_cells.get()) is not None:
+        n, least = max(n, cells / max(d, 1)), _LOADING_WORK
     if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
         return portable
     return _fused()
