@@ -53,7 +53,7 @@ def compare(shape, X, y, method):
     for step, call in calls.items():
         ours, goal = best_time(call, most=15), GOALS[method, step][list(SHAPES).index(shape)]
         ratios[shape, method, step] = theirs[step] / ours
-        floor = floors.floor(X, method, step, len(model.classes))
+        floor = floors.of_method(X, method, step, len(model.classes))
         times = map(shown, (ours, theirs[step], floor))
         row(
             shape,
@@ -106,7 +106,8 @@ def main(chart_path=None):
         f"{floors.flops(dtype) / 1e9:.0f} GFLOP/s in {dtype}" for dtype in ("float64", "float32")
     )
     print(
-        f"This machine reads {floors.bandwidth() / 1e9:.0f} GB/s, and multiplies at",
+        f"This machine reads {floors.bandwidth() / 1e9:.0f} GB/s, fills new arrays at",
+        f"{floors.writing_rate() / 1e9:.0f} GB/s, and multiplies at",
         " and ".join(rates),
     )
     header("Shape", "Case", "discrim", "scikit-learn", "Floor", "Ratio", "Goal", "Peak MB")

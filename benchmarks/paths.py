@@ -14,6 +14,7 @@ from sklearn.linear_model import Perceptron
 from sklearn.neighbors import NearestCentroid
 
 import discrim
+from benchmarks import floors
 from benchmarks.core import check_agreement, fastest, peak_megabytes
 from benchmarks.peers import SCIKIT_LEARN, SHAPES, overlapping
 from benchmarks.timing import best_time, header, row, shown
@@ -29,62 +30,69 @@ print(time.perf_counter() - start)
 """
 
 
-def report(name, ours, theirs, goal):
+def report(name, ours, theirs, goal, floor=None):
+    """Print a row. Either side may be a call to time, or a time."""
+    peak = peak_megabytes(ours) if floor and callable(ours) else ""
+    ours, theirs = (best_time(side, most=9) if callable(side) else side for side in (ours, theirs))
+    cells = shown(ours), shown(theirs), shown(floor) if floor else ""
+    row(name, *cells, f"{theirs / ours:.1f}×", f"{goal}×", peak)
+
+
+def on_rows(name, model, peer, call, X, goal, floor):
+    """Report one call of both sides, once their answers are seen to agree."""
+    ours, theirs = getattr(model, call), getattr(peer, call)
+    a, b = ours(X[:5000]), theirs(X[:5000])
+    if call == "predict":
+        check_agreement(a, b)
+    else:
+        # Canonical axes are defined up to their signs.
+        np.testing.assert_allclose(abs(a), abs(b), atol=0.02)
+    report(f"{name} {call}", partial(ours, X), partial(theirs, X), goal, floor)
+
+
+def epoch(name, X, y, more=4):
+    """Report the time that each further epoch of the perceptron takes."""
     ours, theirs = (
-        best_time(ours),
-        theirs if isinstance(theirs, float) else best_time(theirs, most=3),
+        (best_time(partial(fit, 1 + more), 2, 5) - best_time(partial(fit, 1), 2, 5)) / more
+        for fit in (
+            lambda epochs: discrim.fit(X, y, "perceptron", max_epochs=epochs),
+            lambda epochs: Perceptron(max_iter=epochs, tol=None, n_jobs=-1).fit(X, y),
+        )
     )
-    row(name, shown(ours), shown(theirs), f"{theirs / ours:.1f}×", f"{goal}×")
+    n_classes = y.max() + 1
+    floor = floors.floor(X, n_classes - (n_classes == 2))
+    report(f"{name}: perceptron epoch, {n_classes} classes", ours, theirs, 5, floor)
 
 
 def large(shape, X, y):
-    goal = 2 if shape == "embeddings" else 3
+    goal, n_classes = 2 if shape == "embeddings" else 3, y.max() + 1
     model, peer = discrim.fit(X, y, "lda"), LinearDiscriminantAnalysis().fit(X, y)
-    report(
-        f"{shape}: lda predict_proba",
-        lambda: model.predict_proba(X),
-        lambda: peer.predict_proba(X),
-        goal,
-    )
-    report(f"{shape}: lda transform", lambda: model.transform(X), lambda: peer.transform(X), goal)
+    for call, width in (("predict_proba", n_classes), ("transform", n_classes - 1)):
+        on_rows(f"{shape}: lda", model, peer, call, X, goal, floors.floor(X, width, outputs=width))
     for method in ("naive-bayes", "least-squares"):
         fit_time, peer = fastest(SCIKIT_LEARN[method], X, y)
-        model = discrim.fit(X, y, method)
-        check_agreement(model.predict(X[:5000]), peer.predict(X[:5000]))
-        report(f"{shape}: {method} fit", lambda m=method: discrim.fit(X, y, m), fit_time, goal)
-        report(
-            f"{shape}: {method} predict",
-            lambda m=model: m.predict(X),
-            lambda p=peer: p.predict(X),
-            goal,
-        )
-    model, peer = (
-        discrim.from_templates(model.means, "manhattan"),
-        NearestCentroid("manhattan").fit(X[:9999], y[:9999]),
-    )
-    report(f"{shape}: manhattan predict", lambda: model.predict(X), lambda: peer.predict(X), 2)
-    for name, labels in (("", y), (", 2 classes", y % 2)):
-        report(
-            f"{shape}: perceptron, 3 epochs{name}",
-            lambda labels=labels: discrim.fit(X, labels, "perceptron", max_epochs=3),
-            lambda labels=labels: Perceptron(max_iter=3, tol=None, n_jobs=-1).fit(X, labels),
-            5,
-        )
+        fit, floor = partial(discrim.fit, X, y, method), partial(floors.of_method, X, method)
+        report(f"{shape}: {method} fit", fit, fit_time, goal, floor("fit", n_classes))
+        on_rows(f"{shape}: {method}", fit(), peer, "predict", X, goal, floor("predict", n_classes))
+    peer = NearestCentroid("manhattan").fit(X[:9999], y[:9999])
+    model = discrim.from_templates(peer.centroids_, "manhattan")
+    floor = floors.floor(X, n_classes, "float32", 1)
+    on_rows(f"{shape}: manhattan", model, peer, "predict", X, 2, floor)
+    epoch(shape, X, y)
+    epoch(shape, X, y % 2)
 
 
 def small():
     X, y = overlapping(500, 20, 3, "float64")
-    one = X[:1]
     for method, estimators in SCIKIT_LEARN.items():
         fit_time, peer = fastest(estimators, X, y)
-        model = discrim.fit(X, y, method)
-        report(f"500 × 20: {method} fit", lambda m=method: discrim.fit(X, y, m), fit_time, 3)
-        report(
-            f"one row: {method} predict",
-            lambda m=model: m.predict(one),
-            lambda p=peer: p.predict(one),
-            20,
+        fit = partial(discrim.fit, X, y, method)
+        check_agreement(
+            fit(unbiased=None if method == "least-squares" else False).predict(X), peer.predict(X)
         )
+        report(f"500 × 20: {method} fit", fit, fit_time, 3)
+        one_row = (partial(side.predict, X[:1]) for side in (fit(), peer))
+        report(f"one row: {method} predict", *one_row, 20)
 
 
 def wide():
@@ -96,6 +104,9 @@ def wide():
         lambda: peer.fit(X, y),
         20,
     )
+
+
+def widest():
     X, y = overlapping(100, 50_000, 4, "float64")
     header("100 × 50,000, 4 classes", "Fit and predict", "Peak MB")
     for method in ("lda", "qda", "rda", "auto"):
@@ -109,12 +120,14 @@ def sparse():
     X = random_array((100_000, 50_000), density=1e-3, rng=0, format="csr")
     for n_classes in (2, 20):
         y = np.arange(X.shape[0]) % n_classes
-        peer = Perceptron(max_iter=3, tol=None, n_jobs=-1)
-        fit = partial(discrim.fit, X, y, "perceptron", max_epochs=3)
-        report(
-            f"sparse: perceptron, 3 epochs, {n_classes} classes", fit, partial(peer.fit, X, y), 5
-        )
-    report("sparse: linear predict", partial(fit().predict, X), partial(peer.predict, X), 2)
+        epoch("sparse", X, y)
+    peer = NearestCentroid().fit(X, y)
+    model, floor = discrim.from_templates(peer.centroids_), floors.floor(X, n_classes, outputs=1)
+    on_rows("sparse: minimum-distance", model, peer, "predict", X, 2, floor)
+    sides = discrim.Perceptron(max_epochs=1), Perceptron(max_iter=1)
+    report(
+        "sparse: perceptron predict", *(partial(s.fit(X, y).predict, X) for s in sides), 2, floor
+    )
 
 
 def first_call():
@@ -134,12 +147,18 @@ def first_call():
 
 def main(*parts):
     warnings.simplefilter("ignore")
-    header("Case", "discrim", "scikit-learn", "Ratio", "Goal")
-    for part in parts or [*SHAPES, "sparse", "small", "wide", "first-call"]:
+    header("Case", "discrim", "scikit-learn", "Floor", "Ratio", "Goal", "Peak MB")
+    for part in parts or [*SHAPES, "sparse", "small", "wide", "widest", "first-call"]:
         if part in SHAPES:
             large(part, *overlapping(*SHAPES[part]))
         else:
-            {"sparse": sparse, "small": small, "wide": wide, "first-call": first_call}[part]()
+            {
+                "sparse": sparse,
+                "small": small,
+                "wide": wide,
+                "widest": widest,
+                "first-call": first_call,
+            }[part]()
 
 
 if __name__ == "__main__":

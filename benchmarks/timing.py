@@ -14,7 +14,7 @@ def best_time(call, seconds=1.0, most=7):
         warnings.simplefilter("ignore")
         _wait_for_idle_threads()
         first = _timed(call, 1)
-        if first > 10 * seconds:
+        if first > 10 * max(1, seconds):
             return first
         times = [_timed(call, 1)]
         repeats = max(1, int(0.005 / times[0]))

@@ -48,9 +48,12 @@ from discrim.engine.fused.vectors import (
 from discrim.engine.rounding import DOUBTFUL
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix
+from discrim.inputs.threads import thread_count
 
-#: The pass in int16 goes on while it leaves no more than this share of the rows in doubt, give or
-#: take _CREDIT rows. After that, float32 takes over the block.
+#: With this many rows, features and classes, a pass in int16 repays the rounding of the rows.
+_ROUGH_ROWS, _ROUGH_SIZE = 384, 24
+#: It goes on while it leaves no more than this share of the rows in doubt, give or take _CREDIT
+#: rows. After that, float32 takes over the block.
 _TOLERATED, _CREDIT = 0.15, 40.0
 _NO_OFFSETS = np.zeros(GROUP, np.int32)
 
@@ -255,21 +258,20 @@ def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None 
 
 
 def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
-    """Score some rows. Labels alone are sought in the quickest precision first, whatever the
-    rows' dtype, and each further one takes only the rows that are still in doubt."""
+    """Score some rows. Labels alone are sought in the quickest precision first."""
     block = read(X, rows)
     if ask is not Ask.LABELS or not form.suits_float32:
         return _run(form, block, np.float64, ask, out)
-    n, d = block.shape
-    rough = MULTIPLIES_PAIRS and isinstance(form, Linear) and min(d, len(form.bias), n // 16) >= 24
-    best = _run(form, block, np.int16 if rough else np.float32, ask).best
-    for precision in (np.float32, np.float64)[not rough :]:
+    rough = MULTIPLIES_PAIRS and isinstance(form, Linear) and len(block) >= _ROUGH_ROWS
+    rough = rough and min(len(form.center), len(form.bias)) >= _ROUGH_SIZE
+    first, *finer = (np.int16, np.float32, np.float64)[0 if rough else 1 :]
+    best = _run(form, block, first, ask).best
+    for precision in finer:
         if best[best.argmin()] != DOUBTFUL:
             break
-        doubtful = np.flatnonzero(best == DOUBTFUL)
-        again = block[doubtful].astype(
-            np.float64 if precision is np.float64 else block.dtype, copy=False
-        )
+        again = block[doubtful := np.flatnonzero(best == DOUBTFUL)]
+        # As float64, rows of every dtype share one compiled kernel.
+        again = again.astype(np.float64, copy=False) if precision is np.float64 else again
         best[doubtful] = _run(form, again, precision, ask).best
     return Scored(best)
 
@@ -279,7 +281,8 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     (n, d), n_classes = values.shape, len(form.bias)
     cost = multiplications(form) + 32 * (d + 8) + (8 if ask is Ask.LABELS else 32) * n_classes
     least = (1 << (24 if ask is Ask.LABELS else 23)) // cost
-    size = min(max(n // 8, least), (1 << 31) // cost, (1 << 22) // d, 1 << 18)
+    share = n // max(8, 2 * thread_count()) if n > least else 0
+    size = min(max(share, least), (1 << 31) // cost, (1 << 22) // d, 1 << 18)
     if not isinstance(values, np.ndarray):
         size = min(size, rows_per_read(values))
     return round_up(max(size, 1), 64)
