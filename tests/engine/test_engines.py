@@ -176,6 +176,28 @@ def test_sparse_rows_score_as_dense_ones(method, n_classes):
         assert_allclose(call(csr_array(X)), call(X), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize("method", ["diagonal", "naive-bayes", "perceptron", "auto"])
+def test_a_sparse_cell_stored_in_parts_is_their_sum(method):
+    y = np.arange(300) % 3
+    X = csr_array(np.random.default_rng(0).poisson(1 + y[:, None], (300, 8)) * 1.0)
+    quiet_fit(X, y, method).predict(X)
+    X.indices //= 2
+    stored, dense = X.indices.copy(), X.toarray()
+    model, expected = quiet_fit(X, y, method), quiet_fit(dense, y, method)
+    assert_allclose(model.scores(X), expected.scores(dense), atol=1e-8)
+    assert_allclose(model.classify(X).distance, expected.classify(dense).distance, atol=1e-8)
+    assert_array_equal(X.indices, stored)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_sparse_distances_keep_their_digits_in_any_unit(unit):
+    rng = np.random.default_rng(0)
+    templates = unit * (1e4 + rng.normal(size=(5, 6)))
+    X = templates.repeat(4, axis=0) + 0.1 * unit * rng.normal(size=(20, 6))
+    found = discrim.from_templates(templates).distances(csr_array(X))
+    assert_allclose(found, cdist(X, templates), rtol=1e-8)
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev"])
 def test_an_exact_tie_goes_to_the_first_class(metric):
     centers = np.array([[0, 0], [2, 0], [0, 4], [6, 6], [9, 1]])

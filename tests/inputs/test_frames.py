@@ -142,3 +142,11 @@ def test_large_inputs_are_neither_copied_nor_changed(whole):
     tracemalloc.stop()
     assert peak < rows.nbytes / 3
     assert_array_equal(data, rows)
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.parametrize("odd", [X[:, 0].astype(">f8"), X[:, 0].astype("f2"), X.repeat(2)[::8]])
+def test_a_column_that_kernels_cannot_read_in_place(odd):
+    frame = pd.DataFrame({**COLUMNS, "a": odd}, copy=False)
+    expected = oracle_posterior(np.column_stack([odd, VALUES[:, 1:]]), y, "qda")
+    assert_allclose(discrim.fit(frame, y, "qda").predict_proba(frame), expected, atol=1e-9)

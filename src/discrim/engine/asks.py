@@ -8,7 +8,11 @@ from discrim.inputs.arrays import AnyArray, namespace
 
 
 class Ask(IntEnum):
-    """What to make of each row's scores g, while they are in the cache."""
+    """What to make of each row's scores g, while they are in the cache.
+
+    The order matters. Those from VERDICTS to LOG_POSTERIORS need exponentials. Those from VALUES
+    on choose no class, so near ties need no care, and those after it are distances.
+    """
 
     #: Only the best class.
     LABELS = 0
@@ -18,7 +22,7 @@ class Ask(IntEnum):
     VERDICTS = 2
     POSTERIORS = 3
     LOG_POSTERIORS = 4
-    #: g, where no class is chosen by it. From here on, near ties need no care.
+    #: g, where no class is chosen by it.
     VALUES = 5
     #: |g|.
     MAGNITUDES = 6
@@ -31,7 +35,8 @@ class Ask(IntEnum):
 class Scored(NamedTuple):
     """The result of a pass. What was not asked for may be None, or arbitrary."""
 
-    #: (n,): each row's best class, or DOUBTFUL. None stands for no doubtful row.
+    #: (n,): each row's best class, or DOUBTFUL. If no classes were asked for, None stands for
+    #: no doubtful row.
     best: AnyArray
     values: AnyArray = None  # (n, K)
     totals: AnyArray = None  # (n,)

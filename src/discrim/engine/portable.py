@@ -194,8 +194,8 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
 
 
 @np.errstate(all="ignore")
-def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: None = None) -> Scored:
-    """Score some rows in float64."""
+def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
+    """Score some rows in float64. The values are new arrays, whatever `out` is."""
     block = X.block(rows)
     if isinstance(form, Nearest) and callable(form.metric):
         X.check(block := X.dense(rows), range(rows.start, rows.stop))

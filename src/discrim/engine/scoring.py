@@ -11,7 +11,7 @@ import numpy as np
 
 from discrim.engine import choice, portable
 from discrim.engine.asks import Ask, Scored, finish
-from discrim.engine.forms import Form, reducing_order
+from discrim.engine.forms import Form, Linear, reducing_order
 from discrim.engine.rounding import DOUBTFUL, settled_scores
 from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, to_host
 from discrim.inputs.errors import DataError
@@ -23,7 +23,7 @@ _CACHED_CELLS = 1 << 19
 
 def best_classes(form: Form, X: Matrix, labels: Array) -> AnyArray:
     """The entry of `labels` for each row's best class. An exact tie goes to the first."""
-    engine, runs = _plan(form, X, Ask.LABELS)
+    engine, X, runs = _plan(form, X, Ask.LABELS)
     if on_device(X.values):
         if labels.dtype.kind not in "biuf":
             return labels[to_host(best_classes(form, X, np.arange(len(labels))))]
@@ -42,7 +42,7 @@ def best_classes(form: Form, X: Matrix, labels: Array) -> AnyArray:
 
 def scores_of(form: Form, X: Matrix, ask: Ask = Ask.SCORES) -> AnyArray:
     """The n × K float64 scores, or what `ask` makes of them."""
-    (engine, runs), n_classes = _plan(form, X, ask), len(form.bias)
+    (engine, X, runs), n_classes = _plan(form, X, ask), len(form.bias)
     if len(runs) == 1:
         return _scored(engine, form, X, runs[0], ask).values
     if on_device(X.values):
@@ -64,13 +64,15 @@ def scores_of(form: Form, X: Matrix, ask: Ask = Ask.SCORES) -> AnyArray:
 
 def verdicts(form: Form, X: Matrix) -> Scored:
     """The best classes, the scores and the totals of one block of rows on the host."""
-    engine = choice.for_scores(form, X.values, Ask.VERDICTS)
+    engine, X, _ = _plan(form, X, Ask.VERDICTS)
     return _scored(engine, form, X, slice(0, X.shape[0]), Ask.VERDICTS)
 
 
-def _plan(form: Form, X: Matrix, ask: Ask) -> tuple[ModuleType, list[slice]]:
+def _plan(form: Form, X: Matrix, ask: Ask) -> tuple[ModuleType, Matrix, list[slice]]:
     engine = choice.for_scores(form, X.values, ask)
-    return engine, spans(X.shape[0], engine.rows_per_block(form, X.values, ask))
+    # A linear form adds up the parts of a sparse cell by itself, which spares a pass or a sort.
+    X = X if isinstance(form, Linear) else X.canonical()
+    return engine, X, spans(X.shape[0], engine.rows_per_block(form, X.values, ask))
 
 
 def _run(engine: ModuleType, fill: Callable[[slice], None], runs: list[slice]) -> None:

@@ -36,12 +36,14 @@ class FrameRows:
 
 @dataclass(frozen=True, eq=False)
 class ColumnRows:
-    """A run of the rows of separate, contiguous NumPy columns. It is indexed like `FrameRows`."""
+    """A run of the rows of separate NumPy columns. It is indexed like `FrameRows`."""
 
     columns: list[Array]
-    #: float32 or float64.
+    #: A floating type that holds every column.
     dtype: np.dtype[Any]
     rows: range
+    #: Whether kernels can read the columns where they lie.
+    plain: bool
     #: What an engine has found out about the columns.
     layouts: dict[str, Any] = field(default_factory=dict)
 
@@ -56,23 +58,21 @@ class ColumnRows:
 
     def part(self, rows: slice) -> "ColumnRows":
         """A run of these rows."""
-        return ColumnRows(self.columns, self.dtype, self.rows[rows], self.layouts)
+        return ColumnRows(self.columns, self.dtype, self.rows[rows], self.plain, self.layouts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The layouts hold addresses, which mean nothing to a copy.
-        return ColumnRows, (self.columns, self.dtype, self.rows)
+        return ColumnRows, (self.columns, self.dtype, self.rows, self.plain)
 
 
 Rows: TypeAlias = Array | FrameRows | ColumnRows
 
 
-def _in_place(columns: list[Array], otherwise: FrameRows) -> Rows:
-    """The columns themselves, if kernels can read them where they lie."""
+def _separate(columns: list[Array]) -> ColumnRows:
     dtypes = {column.dtype for column in columns}
     plain = all(dtype.isnative and dtype.char not in "eg" for dtype in dtypes)
-    if not (plain and all(c.flags.c_contiguous and c.flags.aligned for c in columns)):
-        return otherwise
-    return ColumnRows(columns, np.result_type(np.float32, *dtypes), range(len(columns[0])))
+    plain = plain and all(c.flags.c_contiguous and c.flags.aligned for c in columns)
+    return ColumnRows(columns, np.result_type(np.float32, *dtypes), range(len(columns[0])), plain)
 
 
 def column_names(data: Any) -> list[Any]:
@@ -155,8 +155,7 @@ def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[Rows, Array]:
         (head := frame.iloc[:2]).to_numpy(), head.to_numpy()
     ):
         return frame.to_numpy(dtype), single
-    columns = [column.values for _, column in frame.items()]
-    return _in_place(columns, FrameRows(frame, np.result_type(np.float32, dtype))), single
+    return _separate([column.values for _, column in frame.items()]), single
 
 
 def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Rows, Array]:
@@ -177,6 +176,6 @@ def _from_arrow(data: Any, positions: list[int] | None) -> tuple[Rows, Array]:
     if _is_small(frame):
         return rows[:], single
     try:
-        return _in_place([column.to_numpy(allow_copy=False) for column in frame], rows), single
+        return _separate([column.to_numpy(allow_copy=False) for column in frame]), single
     except RuntimeError:  # A column has nulls, or lies in several chunks.
         return rows, single

@@ -74,6 +74,16 @@ class Matrix:
         """A copy of chosen rows, as a Matrix."""
         return Matrix(self.block(rows), self.names, self.single)
 
+    def canonical(self) -> "Matrix":
+        """These rows, with no cell of a sparse matrix stored in several parts."""
+        if isinstance(self.values, np.ndarray) or not is_sparse(self.values):
+            return self
+        if self.values.has_canonical_format:
+            return self
+        values = self.values.copy()
+        values.sum_duplicates()
+        return Matrix(values, self.names, self.single, self.start)
+
     def check(self, values: Array, rows: Array | range, *, missing_ok: bool = False) -> None:
         """Refuse the first unusable cell of `values`, which are the `rows` of this matrix."""
         bad = np.abs(values) > MAX_MAGNITUDE
@@ -134,12 +144,7 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
 def _as_csr(values: Any) -> Any:
     from scipy.sparse import csr_array
 
-    rows = csr_array(values, dtype=np.float64 if values.dtype.char in "?eg" else None)
-    # The caller's own matrix remembers the answer, which takes a pass to find.
-    if not (values if values.format == "csr" else rows).has_canonical_format:
-        rows = rows.copy()
-        rows.sum_duplicates()
-    return rows
+    return csr_array(values, dtype=np.float64 if values.dtype.char in "?eg" else None)
 
 
 def _as_array(X: Any) -> Array:

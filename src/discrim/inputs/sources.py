@@ -111,7 +111,7 @@ def as_batch(
 ) -> Batch:
     """Check that rows, labels, weights and groups agree, and hold them together."""
     batch = Batch(
-        as_matrix(X, wanted),
+        as_matrix(X, wanted).canonical(),
         as_labels(y),
         None if weights is None else _as_weights(weights),
         None if groups is None else as_labels(groups, "groups"),

@@ -8,7 +8,7 @@ import numpy as np
 from discrim.inputs.arrays import Array
 
 #: SciPy takes up to 400 ns a value. Many values are therefore read from a table of polynomials in
-#: the distance, which give the tail's logarithm to about 1e-12.
+#: the distance, which give the tail's logarithm to about 1e-10, or better with few features.
 _CELLS, _TERMS = 512, 6
 #: The table ends this many deviations beyond a typical member's distance.
 _DEVIATIONS = 12

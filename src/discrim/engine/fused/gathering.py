@@ -8,7 +8,6 @@ from discrim.engine.fused.cells import LANE_BYTES, fetch, flat, load_some, store
 from discrim.engine.fused.compiler import kernel, read_only, round_up
 from discrim.engine.fused.vectors import SQUARE, convert, lanes, zeros
 from discrim.inputs.arrays import Array
-from discrim.inputs.frames import ColumnRows
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
 
@@ -49,7 +48,7 @@ def _by_dtype(columns: list[Array]) -> list[tuple[Array, Array, Array]]:
 def read(X: Matrix, rows: slice) -> Any:
     """`X.block(rows)`. NumPy would copy separate columns one by one, stalling other threads."""
     values = X.values
-    if not isinstance(values, ColumnRows):
+    if not getattr(values, "plain", False):
         return X.block(rows)
     if "groups" not in values.layouts:
         values.layouts["groups"] = _by_dtype(values.columns)
@@ -62,7 +61,7 @@ def read(X: Matrix, rows: slice) -> Any:
 
 def rows_per_read(values: Any) -> int:
     """For rows that are copied as they are read: a cache's worth, or enough to repay the calls."""
-    return int(max(256 if isinstance(values, ColumnRows) else 2048, (1 << 19) // values.shape[1]))
+    return int(max(256 if getattr(values, "plain", False) else 2048, (1 << 19) // values.shape[1]))
 
 
 def row_major(X: Matrix) -> Array:

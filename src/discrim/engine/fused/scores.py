@@ -234,6 +234,7 @@ def _score_rows(
 
 
 def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None = None) -> Scored:
+    """One pass. In int16, all but the product itself is in float32."""
     cells, n, d, row_step, column_step = flat(block)
     single = precision is not np.float64
     exact_in_float32 = single and (cells.itemsize < 4 or cells.dtype.char == "f")
@@ -247,11 +248,13 @@ def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None 
     answers = int(ask), to.best, None if single else to.cells, to.pitch, to.totals
     if column_step == 1 and few.suits(form):
         parts = *few.by_class(form, layout), layout.intercepts, layout.slope, layout.ceiling
-        few.score_few(cells, n, d, row_step, layout.n_classes, *parts, tile, scores, *answers)
+        sizes = tile  # That kernel has no other use for it.
+        few.score_few(cells, n, d, row_step, layout.n_classes, *parts, sizes, scores, *answers)
         return to.scored
     rough = None
     if precision is np.int16:
         scales, rounded, error = rounded_weights(form)
+        # The pairs overwrite columns of the tile that have been read.
         rough = scales, tile.view(np.int32), rounded, error
     _score_rows(cells, n, d, row_step, column_step, *layout, staged, tile, scores, *answers, rough)
     return to.scored

@@ -69,7 +69,10 @@ def add_stored(
 
 @helper
 def _add_terms(row: Any, k: int, sums: Any) -> Any:
-    """Add a row's terms to the sums from k on. Gives those, and the row's size."""
+    """Add a row's terms to the sums from k on. Gives those, and the row's size.
+
+    `row` holds the arguments of `sum_rows`, with the bounds of one row's stored values.
+    """
     data, indices, start, stop, ahead, lines, on_squares, length = row
     size, last = 0.0, np.uintp(indices.size - 1)
     for at in range(np.uintp(start), np.uintp(stop)):
@@ -100,9 +103,10 @@ def sum_rows(
     step: Any,
     sizes: Array,
 ) -> None:
-    """Write the size and `count` scores of some rows, as `sparse.AboutOrigin` defines them.
+    """For some rows x, write `count` sums at_origin + x·weights + x²·on_squares, `step` apart.
 
-    Meanwhile the lines of the stored values `ahead` further on are fetched.
+    Each column has a line of `length` numbers: a factor, and then its weights. `sizes` gets each
+    row's ‖x ∘ factors‖². Meanwhile the lines of the stored values `ahead` further on are fetched.
     """
     for i in range(starts.size - 1):
         row, k = (data, indices, starts[i], starts[i + 1], ahead, lines, on_squares, length), 0
@@ -152,11 +156,14 @@ def _score_stored(
         transpose(by_row, 0, step, count, n_classes, scores, width, 0)
         leading = leaders(scores, n_classes)
         height, terms = abs(leading[0]) + 1.0, load(sizes, 0, like) ** 0.5 + origin_size
+        doubt = terms * terms * (1 / _MOST_CANCELLATION) - abs(leading[0])
         if curved:
             terms = multiply_add(terms * terms, (height**0.5) ** -1.0, terms)
         found = certain(ask, terms * terms, leading, slope, ceiling, curved)
         if out.size:
-            found = if_greater(terms, height * _MOST_CANCELLATION, DOUBTFUL, found)
+            # Scores need digits only down to a small share of 1, but distances have no such unit.
+            doubt = doubt if ask > Ask.VALUES.value else terms - height * _MOST_CANCELLATION
+            found = if_greater(doubt, 0.0, DOUBTFUL, found)
             deliver(ask, scores, n_classes, leading[0], first, count, out, pitch, totals)
         store(best, first, convert(found, best))
 

@@ -161,7 +161,7 @@ class _Judge:
             pixels, is_last = self.model.rows(X), np.arange(len(codes) + 1) == len(codes)
             labels = best_classes(rule, pixels, codes)
             for rejecting in self._rejecting:
-                np.putmask(labels, best_classes(rejecting, pixels, is_last), self.legend.rejected)
+                labels[best_classes(rejecting, pixels, is_last)] = self.legend.rejected
             return {"map": labels}
         planes = {role: np.empty(len(X), np.float32) for role in self.measures}
         labels = np.empty(len(X), codes.dtype)
