@@ -13,9 +13,7 @@ def best_time(call, seconds=1.0, most=7):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         _wait_for_idle_threads()
-        first = _timed(call, 1)
-        if first > 10 * max(1, seconds):
-            return first
+        call()
         times = [_timed(call, 1)]
         repeats = max(1, int(0.005 / times[0]))
         while len(times) < most and sum(times) * repeats < seconds:

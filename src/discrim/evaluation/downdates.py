@@ -112,10 +112,11 @@ def _linear(
     gains -= squares
     gains -= own
     gains *= gains
-    gains *= out.loss / (4 * divisor * (1 - share))
+    stretch = 1 / (1 - share)
+    gains *= out.loss * stretch * (0.25 / divisor)
     squares += gains
-    squares.reshape(-1)[place] = out.growth**2 * own / (1 - share)
-    squares *= -0.5 * (1 + (out.divisor - divisors.take(out.codes)) / divisor)
+    squares.reshape(-1)[place] = out.growth**2 * own * stretch
+    squares *= (out.divisor + (divisor - divisors).take(out.codes)) * (-0.5 / divisor)
     return squares.T, share
 
 

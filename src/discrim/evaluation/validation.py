@@ -127,6 +127,9 @@ def _without_weightless_classes(batch: Batch) -> Batch:
 def one_by_one(trial: Trial, most_refits: int) -> Evaluation | None:
     """Leave-one-out without warnings, or None if it would take more fits than allowed."""
     form = trial.model and closed_form(trial.model)
+    if form and not form.by_class and trial.posterior is not None:
+        # The closed forms give their scores class by class, so this spares a transposition.
+        trial = replace(trial, posterior=np.empty_like(trial.posterior, order="F"))
     places = _downdate(trial, form) if form else np.arange(len(trial.index))
     if len(places) > most_refits:
         return None
@@ -179,10 +182,10 @@ def _downdate(trial: Trial, form: Downdate) -> Array:
             if trial.posterior is not None:
                 scores += np.log(model.priors)
             top = scores.max(axis=1, keepdims=True)
-            trial.index[places] = (scores >= top - _TIE * np.abs(top)).argmax(axis=1)
+            trial.index[places] = _first_true(scores >= top - _TIE * np.abs(top))
             doubtful[places] = ~((share < _GREATEST_SHARE) & np.isfinite(top[:, 0]))
             if trial.posterior is not None:
-                trial.posterior[places] = softmax(scores)
+                trial.posterior[places] = softmax(scores, top)
 
     width = len(trial.classes) + batch.X.shape[1]
     blocks = spans(len(doubtful), max(64, (1 << (17 if form.by_class else 19)) // width))
@@ -192,6 +195,13 @@ def _downdate(trial: Trial, form: Downdate) -> Array:
         with serial_blas():
             parallel_map(fill, blocks)
     return np.flatnonzero(doubtful)
+
+
+def _first_true(mask: Array) -> Array:
+    """The first true column of each row, or 0. NumPy's argmax is slow along short rows."""
+    countdown = np.arange(mask.shape[1], 0, -1, np.min_scalar_type(mask.shape[1]))
+    ahead = (mask * countdown).max(axis=1)
+    return np.asarray((mask.shape[1] - ahead) * (ahead > 0))
 
 
 def _of(judged: Array | None, values: Any) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.forms import reducing_order
-from discrim.engine.fused.cells import store_some
+from discrim.engine.fused.cells import fetch, store_some
 from discrim.engine.fused.compiler import helper, round_up
 from discrim.engine.fused.vectors import (
     REGISTER_BYTES,
@@ -126,6 +126,7 @@ def deliver(
         store(totals, first, sums)
     if pitch:
         for k in range(n_classes):
+            fetch(out, k * pitch + first + 2 * width, top)
             store_some(out, k * pitch + first, count, load(scores, k * width, top))
         return
     whole = count - count % SQUARE
