@@ -121,13 +121,10 @@ def sparse():
     for n_classes in (2, 20):
         y = np.arange(X.shape[0]) % n_classes
         epoch("sparse", X, y)
-    peer = NearestCentroid().fit(X, y)
-    model, floor = discrim.from_templates(peer.centroids_), floors.floor(X, n_classes, outputs=1)
-    on_rows("sparse: minimum-distance", model, peer, "predict", X, 2, floor)
-    sides = discrim.Perceptron(max_epochs=1), Perceptron(max_iter=1)
-    report(
-        "sparse: perceptron predict", *(partial(s.fit(X, y).predict, X) for s in sides), 2, floor
-    )
+        ours, peer = discrim.Perceptron(max_epochs=1).fit(X, y), Perceptron(max_iter=1).fit(X, y)
+        peer.coef_, peer.intercept_ = np.ascontiguousarray(ours.coef_), ours.intercept_
+        floor = floors.floor(X, n_classes, outputs=1)
+        on_rows(f"sparse: {n_classes} classes,", ours, peer, "predict", X, 2, floor)
 
 
 def first_call():

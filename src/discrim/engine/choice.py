@@ -36,7 +36,7 @@ _ROW_OVERHEAD = 8
 #: Beyond this width a tile of rows outgrows the cache.
 _WIDEST_TILE = 8192
 #: The fused engine scores whole tiles of rows.
-_FEWEST_ROWS = 16
+_FEWEST_ROWS = 4
 #: With fewer rows a GPU is idle at any precision.
 _FEWEST_HALVED = 4096
 

@@ -68,6 +68,9 @@ class Triangular(Frozen):
 
     def whiten(self, rows: AnyArray, which: slice = EVERY) -> AnyArray:
         """z R."""
+        several = isinstance(rows, np.ndarray) and rows.ndim > 1 and rows.shape[-2] > 1
+        if several and rows.strides[-2] < rows.strides[-1]:
+            return (self.matrices[which].mT @ rows.mT).mT  # The result stays laid by column.
         return rows @ self.matrices[which, :, :]
 
     def transposed(self, white: Array, which: slice = EVERY) -> Array:
