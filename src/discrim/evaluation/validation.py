@@ -199,7 +199,7 @@ def _downdate(trial: Trial, form: Downdate) -> Array:
 
 def _first_true(mask: Array) -> Array:
     """The first true column of each row, or 0. NumPy's argmax is slow along short rows."""
-    countdown = np.arange(mask.shape[1], 0, -1, np.min_scalar_type(mask.shape[1]))
+    countdown = np.arange(mask.shape[1], 0, -1, dtype=np.min_scalar_type(mask.shape[1]))
     ahead = (mask * countdown).max(axis=1)
     return np.asarray((mask.shape[1] - ahead) * (ahead > 0))
 
