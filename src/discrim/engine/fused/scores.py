@@ -31,7 +31,7 @@ from discrim.engine.fused.layouts import (
     rounded_weights,
 )
 from discrim.engine.fused.vectors import (
-    MULTIPLIES_PAIRS,
+    INT16_SPEEDUP,
     SQUARE,
     add_outer,
     convert,
@@ -50,8 +50,9 @@ from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.threads import thread_count
 
-#: With this many rows, features and classes, a pass in int16 repays the rounding of the rows.
-_ROUGH_ROWS, _ROUGH_SIZE = 384, 24
+#: A pass in int16 needs this many rows, and must save this many products for each feature and for
+#: each class, to repay the rounding of the rows.
+_ROUGH_ROWS, _ROUGH_SAVING = 384, 12
 #: It goes on while it leaves no more than this share of the rows in doubt, give or take _CREDIT
 #: rows. After that, float32 takes over the block.
 _TOLERATED, _CREDIT = 0.15, 40.0
@@ -265,8 +266,8 @@ def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None
     block = read(X, rows)
     if ask is not Ask.LABELS or not form.suits_float32:
         return _run(form, block, np.float64, ask, out)
-    rough = MULTIPLIES_PAIRS and isinstance(form, Linear) and len(block) >= _ROUGH_ROWS
-    rough = rough and min(len(form.center), len(form.bias)) >= _ROUGH_SIZE
+    saving = min(len(form.center), len(form.bias)) * (1 - 1 / INT16_SPEEDUP)
+    rough = isinstance(form, Linear) and len(block) >= _ROUGH_ROWS and saving >= _ROUGH_SAVING
     first, *finer = (np.int16, np.float32, np.float64)[0 if rough else 1 :]
     best = _run(form, block, first, ask).best
     for precision in finer:

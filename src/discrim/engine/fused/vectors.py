@@ -18,8 +18,10 @@ _WIDE = "+avx512f" in _FEATURES
 REGISTER_BYTES = 64 if _WIDE else 32 if "+avx" in _FEATURES else 16
 #: How many registers can hold running sums, leaving the rest for operands.
 SUM_REGISTERS = 16 if _WIDE or "+neon" in _FEATURES else 8
-#: Whether the processor sums products of int16 in one step, at twice the rate of float32.
-MULTIPLIES_PAIRS = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
+_VNNI = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
+#: About how many times faster products are summed in int16 than in float32. VNNI multiplies and
+#: adds in one step. AVX2 takes two, but has a spare unit to add on, which AVX-512 lacks.
+INT16_SPEEDUP = 2.0 if _VNNI else 1.5 if "+avx2" in _FEATURES and not _WIDE else 1.0
 
 _INT32 = ir.IntType(32)
 
