@@ -140,8 +140,9 @@ def test_rows_a_hair_from_the_boundary_get_their_float64_labels(method, dtype):
 
 @pytest.mark.parametrize("near_share", [0.05, 1])
 @pytest.mark.parametrize(("d", "dtype"), [(24, "f8"), (61, "f4"), (200, "f4")])
-def test_many_classes_keep_their_float64_labels_at_every_margin(d, dtype, near_share):
+def test_many_classes_keep_their_float64_labels_at_every_margin(d, dtype, near_share, monkeypatch):
     """Margins from 1e-9 to 1 cross the bound of each precision in which labels are sought."""
+    monkeypatch.setattr("discrim.engine.fused.scores.INT16_SPEEDUP", 2.0)
     rng = np.random.default_rng(d)
     means, n = rng.normal(size=(37, d)), 3000
     a, b = means[rng.integers(18, size=n)], means[rng.integers(18, 37, size=n)]

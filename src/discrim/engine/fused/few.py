@@ -25,9 +25,9 @@ from discrim.engine.fused.vectors import (
 )
 from discrim.inputs.arrays import Array
 
-_MOST_CLASSES = 6
-#: Summing the lanes of a pair of scores costs about as much as transposing this many columns.
-_COLUMNS_PER_PAIR = 24
+#: Each pair of classes takes a pass over the row, and then a sum of lanes that costs about as much
+#: as transposing this many columns. Narrow registers make both dearer.
+_MOST_CLASSES, _COLUMNS_PER_PAIR = (6, 24) if REGISTER_BYTES == 64 else (2, 48)
 #: How far ahead of a row memory is fetched, in cache lines.
 _AHEAD = 64
 
