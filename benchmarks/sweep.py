@@ -76,6 +76,8 @@ def compare(case):
         name: (partial(ours, asked), partial(theirs, asked))
         for name, (ours, theirs) in calls(case, estimator, peer).items()
     }
+    if case.interface == "estimator" and case.asked == case.n:
+        pairs["score"] = partial(estimator.score, X, y), partial(peer.score, X, y)
     # The perceptrons and the shrinkages differ by design.
     if case.job in METRICS or case.job in ("naive-bayes", "lda", "qda", "least-squares"):
         differing = np.count_nonzero(np.not_equal(*(call() for call in pairs["predict"])))

@@ -1,6 +1,7 @@
 """How everything here is timed and printed."""
 
 import time
+import timeit
 import warnings
 
 
@@ -30,10 +31,7 @@ def _wait_for_idle_threads():
 
 
 def _timed(call, repeats):
-    start = time.perf_counter()
-    for _ in range(repeats):
-        call()
-    return (time.perf_counter() - start) / repeats
+    return timeit.timeit(call, number=repeats) / repeats
 
 
 def shown(seconds):

@@ -53,6 +53,37 @@ def test_inside_meta_estimators(estimator):
         assert pickle.loads(pickle.dumps(wrapped.fit(X, y))).score(X, y) > 0.9
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [np.asarray, list, np.float32, lambda y: y > 0, lambda y: y.astype(str), pd.Categorical]
+    + [lambda y, t=t: pd.Series(y.astype(str), dtype=t) for t in (object, "string")],
+)
+def test_score_is_the_accuracy(labels, engine):
+    X, y = blobs(apart=1)
+    estimator, weights = discrim.LinearDiscriminant().fit(X, labels(y)), np.arange(len(y))
+    for rows in (y >= 0, y == 1):
+        truth = labels(y[rows])
+        hits = estimator.predict(X[rows]) == np.asarray(truth)
+        assert estimator.score(X[rows], truth) == hits.mean()
+        assert_allclose(
+            estimator.score(X[rows], truth, weights[rows]), np.average(hits, weights=weights[rows])
+        )
+
+
+def test_score_counts_an_unknown_class_as_missed_and_refuses_unlike_labels():
+    X, y = blobs(apart=50)
+    estimator = discrim.LinearDiscriminant().fit(X, y)
+    assert estimator.score(X, np.where(y == 0, 9, y)) == np.mean(y != 0)
+    for labels, words in (
+        (y.astype(str), "string and number"),
+        (y + 0.5, "continuous"),
+        (np.where(y == 0, np.nan, y), "missing"),
+        (y[1:], "inconsistent numbers"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            estimator.score(X, labels)
+
+
 def test_grid_search_in_two_processes():
     X, y = blobs()
     grid = {"pooling": [0.0, 1.0], "shrinkage": [0.0, 1.0]}

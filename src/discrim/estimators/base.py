@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from discrim.engine.encoding import encode
@@ -17,7 +18,8 @@ from discrim.fitting.build import build
 from discrim.fitting.fit import fit_source
 from discrim.inputs.arrays import AnyArray, Array
 from discrim.inputs.errors import DataError, listing, warn
-from discrim.inputs.labels import as_labels, join_labels, sort_classes
+from discrim.inputs.labels import as_labels, class_positions, join_labels, sort_classes
+from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, as_source, has_rows
 from discrim.methods.table import as_settings, scatter_for
 from discrim.model.model import Model
@@ -152,6 +154,18 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The score of each class. For two classes, the second's score less the first's."""
         scores = self._answer(self._scores, X, -np.inf)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, or of their weight, whose class is predicted rightly."""
+        predicted = self.predict(X)
+        # scikit-learn's checks of labels outlast the prediction, and known classes need none.
+        plain = sample_weight is None and isinstance(predicted, np.ndarray)
+        if plain and (n := len(labels := as_labels(y))) == len(predicted) > 0:
+            classes, codes, _ = encode(labels, Matrix(np.empty((n, 0))))
+            if set(classes.tolist()) <= set(self.classes_.tolist()):
+                truth = self.classes_[class_positions(self.classes_, classes)].take(codes)
+                return int(np.count_nonzero(predicted == truth)) / n
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _scores(self, model: Model, X: Any) -> AnyArray:
         return model.scores(X)
