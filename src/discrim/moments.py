@@ -120,7 +120,7 @@ class Moments(Frozen):
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        return _merge(self.thinned(other.scatter), _aligned(other, self).thinned(self.scatter))
+        return finished(add_drafts(self, other))
 
     def __radd__(self, other: int) -> "Moments":
         """Lets `sum` start from 0."""
@@ -140,11 +140,35 @@ def weighted_mean(points: Array, weights: Array) -> Array:
 
 def moments_of(source: Source, scatter: Scatter) -> Moments:
     """The moments of every batch of a source, added up."""
-    return source.reduce(partial(summarize, scatter=scatter), Moments.__add__)
+    return finished(source.reduce(partial(draft, scatter=scatter), add_drafts))
 
 
 def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
-    """The moments of one batch.
+    """The moments of one batch."""
+    return finished(draft(batch, scatter, encoded))
+
+
+def finished(moments: Moments) -> Moments:
+    """A draft, with each owner's factor turned onto its singular vectors, so no row shows.
+
+    That costs more than the sums, so it is done once, and only to moments that a user may get.
+    """
+    if moments.factor is None or moments.owners is None:
+        return moments
+    factor = np.empty_like(moments.factor)
+    for owner in np.unique(moments.owners):
+        rows = moments.factor[own := moments.owners == owner]
+        factor[own] = np.linalg.eigh(rows @ rows.T)[1].T @ rows
+    return replace(moments, factor=factor)
+
+
+def add_drafts(a: Moments, b: Moments) -> Moments:
+    """The sum of two moments, as a draft."""
+    return _merge(a.thinned(b.scatter), _aligned(b, a).thinned(a.scatter))
+
+
+def draft(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
+    """The moments of one batch. Until they are `finished`, a factor may show the batch's rows.
 
     Each class is summed about one of its own rows, so no digits cancel far from the origin, and
     a constant column has a scatter of exactly zero.
@@ -175,7 +199,8 @@ def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) ->
     shifts = sums / totals[:, None]
     matrices = factor = owners = None
     if wide:
-        factor, owners = _rotated(*_contrasts(tally, shifts), scatter)
+        factor, positions = _contrasts(tally, shifts)
+        owners = _owners(scatter, positions)
     elif scatter != "diagonal":
         matrices = products
         roots = sums / np.sqrt(totals)[:, None]
@@ -249,15 +274,6 @@ def _contrasts(tally: Tally, shifts: Array) -> tuple[Array, Array]:
     return np.concatenate(parts), np.repeat(np.arange(len(shifts)), np.diff(edges) - 1)
 
 
-def _rotated(factor: Array, owners: Array, scatter: Scatter) -> tuple[Array, Array]:
-    """Each owner's rows turned onto their singular vectors, in place, so none is a training row."""
-    owners = _owners(scatter, owners)
-    for owner in np.unique(owners):
-        rows = factor[owners == owner]
-        factor[owners == owner] = np.linalg.eigh(rows @ rows.T)[1].T @ rows
-    return factor, owners
-
-
 def _aligned(moments: Moments, model: Moments) -> Moments:
     """`moments`, with its columns in the order of `model`'s."""
     ours, theirs = model.features, moments.features
@@ -317,15 +333,14 @@ def _with_scatter(
         if part.factor is not None and part.owners is not None:
             rows = np.concatenate([part.factor, rows])
             owners = np.concatenate([positions[part.owners], owners])
-    n_classes, d = merged.means.shape
+    (n_classes, d), owners = merged.means.shape, _owners(merged.scatter, owners)
     if merged.counts.sum() < d:
-        factor, owners = _rotated(rows, owners, merged.scatter)
-        return replace(merged, factor=factor, owners=owners)
+        return replace(merged, factor=rows, owners=owners)
     matrices = _new_matrices(merged.scatter, n_classes, d)
     for part, positions in parts:
         if part.matrices is not None:
             matrices[slice(None) if len(part.matrices) == len(matrices) else positions] += (
                 part.matrices
             )
-    _add_products(matrices, rows, _owners(merged.scatter, owners))
+    _add_products(matrices, rows, owners)
     return replace(merged, matrices=matrices)

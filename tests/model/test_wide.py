@@ -91,9 +91,25 @@ def test_no_square_matrix_is_formed(method, tmp_path):
     assert peak < 8000**2 * 8 / 10
 
 
-def test_the_factor_holds_no_training_row():
+def _batches(X, y):
+    return [(X[i : i + 10], y[i : i + 10]) for i in range(0, len(y), 10)]
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+@pytest.mark.parametrize(
+    "summed",
+    [
+        discrim.Moments.of,
+        lambda X, y: sum(discrim.Moments.of(*batch) for batch in _batches(X, y)),
+        lambda X, y: discrim.fit(X, y, "rda").moments,
+        lambda X, y: discrim.fit(_batches(X, y), method="qda").moments,
+        lambda X, y: discrim.fit(_batches(X, y), method="auto").moments,
+        lambda X, y: discrim.update(discrim.fit(X[:12], y[:12], "lda"), X[12:], y[12:]).moments,
+    ],
+)
+def test_the_factor_holds_no_training_row(summed):
     X, y = blobs(8, 60)
-    moments = discrim.Moments.of(X, y)
+    moments = summed(X, y)
     assert np.abs(np.corrcoef(moments.factor, X - moments.means[y])[:21, 21:]).max() < 0.99
     own = moments.factor[moments.owners == 0]
     assert_allclose(np.triu(own @ own.T, 1), 0, atol=1e-9)

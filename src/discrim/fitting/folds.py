@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from operator import add
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,7 +15,7 @@ from discrim.inputs.labels import Labels, join_labels
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, has_rows, no_rows
 from discrim.inputs.threads import parallel_map
-from discrim.moments import Moments, check_same_width, summarize
+from discrim.moments import Moments, add_drafts, check_same_width, draft, finished, summarize
 
 T = TypeVar("T")
 
@@ -45,7 +44,7 @@ class Folded:
     moments: Moments
     held: Batch
     folds: Array  # of the held rows
-    #: Each fold's moments, or None if all rows are held, so that they can be summed when needed.
+    #: Each fold's draft moments, or None if all rows are held, to be summed when needed.
     parts: list[Moments | None] | None
 
     @property
@@ -89,7 +88,7 @@ class Folded:
         if self.parts is not None:
             return _total(self.parts[:fold] + self.parts[fold + 1 :])
         others = replace(self.held, weights=weights)
-        return summarize(others, self.moments.scatter, encoded) if has_rows(others) else None
+        return draft(others, self.moments.scatter, encoded) if has_rows(others) else None
 
 
 def held_limit(values: Any, n_classes: int) -> int:
@@ -129,12 +128,13 @@ class _Partial(NamedTuple):
 
 def _total(parts: list[Moments | None]) -> Moments | None:
     present = [part for part in parts if part is not None]
-    return reduce(add, present) if present else None
+    return reduce(add_drafts, present) if present else None
 
 
 def _finish(whole: _Partial, seed: int) -> Folded:
-    moments, held = _total(whole.parts), whole.held
-    assert moments is not None
+    total = _total(whole.parts)
+    assert total is not None
+    moments, held = finished(total), whole.held
     if whole.complete:
         return Folded(moments, held, dealt_folds(held, encode(held.y, held.X), N_FOLDS, seed), None)
     return Folded(moments, held, whole.folds, whole.parts)
@@ -150,7 +150,7 @@ def _partial(
     weights = np.ones(n) if batch.weights is None else batch.weights
     kept = scatter(n, d, len(encoded.classes))
     members = (replace(batch, weights=weights * (folds == fold)) for fold in range(N_FOLDS))
-    parts = [summarize(rows, kept, encoded) if has_rows(rows) else None for rows in members]
+    parts = [draft(rows, kept, encoded) if has_rows(rows) else None for rows in members]
     rows, weights = _distinct(keys, weights) if repeated else (np.flatnonzero(weights), weights)
     if not (complete := len(rows) <= limit):
         rows = rows[_least_keys(batch, keys[rows], encoded.codes[rows])]
