@@ -144,7 +144,8 @@ def first_call():
 
 def main(*parts):
     warnings.simplefilter("ignore")
-    header("Case", "discrim", "scikit-learn", "Floor", "Ratio", "Goal", "Peak MB")
+    if not parts or set(parts) - {"widest", "first-call"}:
+        header("Case", "discrim", "scikit-learn", "Floor", "Ratio", "Goal", "Peak MB")
     for part in parts or [*SHAPES, "sparse", "small", "wide", "widest", "first-call"]:
         if part in SHAPES:
             large(part, *overlapping(*SHAPES[part]))

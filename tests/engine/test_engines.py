@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 import discrim
 from discrim.engine import choice, portable
@@ -266,3 +266,11 @@ def test_the_engine_under_test_is_the_one_that_runs(engine):
     X, y = blobs()
     chosen = choice.for_scores(discrim.fit(X, y, "qda").rule, X, Ask.LABELS)
     assert (chosen is portable) == (engine == "portable")
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("n", "n_classes"), [(1, 2), (1, 9), (37, 3), (64, 8), (5, 131)])
+def test_posteriors_of_given_scores(n, n_classes, order):
+    scores = np.random.default_rng(n).normal(1e4, 200, (n, n_classes))
+    scores[0, 1] = -np.inf
+    assert_allclose(choice.softmax(scores.copy(order)), softmax(scores, 1), 1e-12, 1e-300)

@@ -61,7 +61,7 @@ def uneven(seed=0):
 
 
 @pytest.mark.parametrize(("method", "options"), CLOSED + REFITTED)
-def test_equals_refitting(method, options):
+def test_equals_refitting(method, options, engine):
     assert_equals_refits(*uneven(), method, **options)
 
 

@@ -20,12 +20,12 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine import halves, portable, sparse
+from discrim.engine import halves, portable, posterior, sparse
 from discrim.engine.asks import Ask
 from discrim.engine.factors import LowRank
 from discrim.engine.forms import Expanded, Form, Linear, multiplications
 from discrim.engine.sums import Tally
-from discrim.inputs.arrays import is_sparse, on_device, on_gpu
+from discrim.inputs.arrays import Array, is_sparse, on_device, on_gpu
 
 #: Work is counted in the time that the portable engine takes over one cell, about a nanosecond.
 FUSED_WORK = 1 << 18
@@ -78,6 +78,12 @@ def _fused() -> ModuleType:
 def for_rows(rows: Any) -> ModuleType:
     """The engine that reads a frame's `rows`, or finds the distinct values among their labels."""
     return _by_work(rows)
+
+
+def softmax(scores: Array) -> Array:
+    """The posteriors of n × K scores on the host, which may be overwritten."""
+    engine = posterior if _by_work(scores) is portable else _fused()
+    return np.asarray(engine.softmax(scores))
 
 
 def for_sums(tally: Tally) -> ModuleType:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from discrim.engine.choice import softmax
 from discrim.engine.encoding import encode
-from discrim.engine.posterior import softmax
 from discrim.evaluation.downdates import Downdate, closed_form, removal
 from discrim.evaluation.refits import Trial, distinct_notes
 from discrim.evaluation.result import Evaluation
@@ -185,7 +185,7 @@ def _downdate(trial: Trial, form: Downdate) -> Array:
             trial.index[places] = _first_true(scores >= top - _TIE * np.abs(top))
             doubtful[places] = ~((share < _GREATEST_SHARE) & np.isfinite(top[:, 0]))
             if trial.posterior is not None:
-                trial.posterior[places] = softmax(scores, top)
+                trial.posterior[places] = softmax(scores)
 
     width = len(trial.classes) + batch.X.shape[1]
     blocks = spans(len(doubtful), max(64, (1 << (17 if form.by_class else 19)) // width))

@@ -10,8 +10,8 @@ import numpy as np
 
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.forms import reducing_order
-from discrim.engine.fused.cells import fetch, store_some
-from discrim.engine.fused.compiler import helper, round_up
+from discrim.engine.fused.cells import fetch, load_some, store_some
+from discrim.engine.fused.compiler import helper, kernel, round_up, scratch
 from discrim.engine.fused.vectors import (
     REGISTER_BYTES,
     SQUARE,
@@ -155,3 +155,22 @@ class Destination:
         self.cells = out.ravel() if by_row else out[:, 0]
         self.pitch = 0 if by_row else out.strides[1] // out.itemsize
         self.scored = Scored(self.best[:n], out, self.totals[:n])
+
+
+@kernel
+def _softmax(cells: Array, n: int, n_classes: int, tile: Array) -> None:
+    like = zeros(tile, TILE_BYTES)
+    for first in range(0, n, lanes(like)):
+        count = min(lanes(like), n - first)
+        for k in range(n_classes):
+            store(tile, k * lanes(like), load_some(cells, k * n + first, count, like))
+        top = leaders(tile, n_classes)[0]
+        deliver(Ask.POSTERIORS.value, tile, n_classes, top, first, count, cells, n, tile[:0])
+
+
+def softmax(scores: Array) -> Array:
+    """Posteriors in place of scores that no form gave. Without AVX-512, NumPy's exp is slow."""
+    scores, (n, n_classes) = np.asfortranarray(scores, np.float64), scores.shape
+    (tile,) = scratch((n_classes * TILE_BYTES // 8, np.float64))
+    _softmax(scores.ravel("F"), n, n_classes, tile)
+    return scores
