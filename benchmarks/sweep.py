@@ -76,7 +76,8 @@ def compare(case):
         name: (partial(ours, asked), partial(theirs, asked))
         for name, (ours, theirs) in calls(case, estimator, peer).items()
     }
-    if case.interface == "estimator" and case.asked == case.n:
+    euclidean = METRICS.get(case.job, "euclidean") == "euclidean"
+    if case.interface == "estimator" and case.asked == case.n and euclidean:
         pairs["score"] = partial(estimator.score, X, y), partial(peer.score, X, y)
     # The perceptrons and the shrinkages differ by design.
     if case.job in METRICS or case.job in ("naive-bayes", "lda", "qda", "least-squares"):
