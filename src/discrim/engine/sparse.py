@@ -72,7 +72,8 @@ class AboutOrigin(NamedTuple):
 
     #: For each column, its sensitivity and then its K weights.
     lines: Array
-    #: In the same places as the weights, or empty.
+    #: In the same places as the weights. It is empty if the form is linear, or if the classes share
+    #: their scales: those are then the sensitivity, so the term is −½ of the row's size.
     on_squares: Array
     at_origin: Array
     n_classes: int
@@ -87,14 +88,17 @@ def _about_origin(form: Form) -> AboutOrigin:
 
     at_origin = form.evaluate(np.zeros((1, len(form.center))))[0]
     size = float(np.linalg.norm(form.center * form.sensitivity))
+    on_squares = np.empty(0)
     if isinstance(form, Linear):
-        weights, on_squares = form.weights, np.empty(0)
+        weights = form.weights
     else:
         assert isinstance(form, Quadratic)
         assert isinstance(form.factors, Diagonal)
         precisions = np.zeros(form.means.shape[::-1])
         precisions[form.used] = form.factors.scales.T**2
         size += float(np.linalg.norm(form.means * form.sensitivity, axis=1).max())
-        weights, on_squares = precisions * form.means.T, np.pad(-0.5 * precisions, ((0, 0), (1, 0)))
+        weights = precisions * form.means.T
+        if len(form.factors) > 1:
+            on_squares = np.pad(-0.5 * precisions, ((0, 0), (1, 0)))
     parts = map(padded, (np.column_stack([form.sensitivity, weights]), on_squares, at_origin))
     return AboutOrigin._make([*parts, len(at_origin), size, *bound_terms(form, np.float64)])

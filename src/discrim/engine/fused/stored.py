@@ -154,6 +154,10 @@ def _score_stored(
         some = starts[first : first + count + 1]
         sum_rows(data, indices, some, np.intp(_AHEAD), *form, by_row, step, sizes)
         transpose(by_row, 0, step, count, n_classes, scores, width, 0)
+        if curved and not on_squares.size:
+            common = load(sizes, 0, like) * -0.5
+            for at in range(0, n_classes * width, width):
+                store(scores, at, load(scores, at, like) + common)
         leading = leaders(scores, n_classes)
         height, terms = abs(leading[0]) + 1.0, load(sizes, 0, like) ** 0.5 + origin_size
         doubt = terms * terms * (1 / _MOST_CANCELLATION) - abs(leading[0])
