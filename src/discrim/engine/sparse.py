@@ -27,13 +27,13 @@ def accumulate(tally: Tally) -> Sums:
     order, edges = rows_by_class(codes, weights, len(pivots), pivots)
     weights = np.ones(len(codes)) if weights is None else weights
     parts = X.values.data, X.values.indices, X.values.indptr, codes, weights, pivots
-    data, indices, starts, *given = (read_only(np.ascontiguousarray(part)) for part in parts)
+    data, indices, starts, codes, weights, pivots = map(read_only, map(np.ascontiguousarray, parts))
     sums = np.zeros((*pivots.shape, 4))
 
     # Class by class, the sums stay in the cache and no two threads share any.
     def add(classes: slice) -> None:
         rows = order[edges[classes.start] : edges[classes.stop]]
-        add_stored(data, indices, starts, rows, given[0], given[1], given[2], sums)
+        add_stored(data, indices, starts, rows, codes, weights, pivots, sums)
 
     step = len(pivots) if len(data) < _SHARED_VALUES else max(1, len(pivots) // 16)
     parallel_map(add, spans(len(pivots), step))

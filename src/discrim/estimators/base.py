@@ -18,7 +18,7 @@ from discrim.fitting.build import build
 from discrim.fitting.fit import fit_source
 from discrim.inputs.arrays import AnyArray, Array
 from discrim.inputs.errors import DataError, listing, warn
-from discrim.inputs.labels import as_labels, class_positions, join_labels, sort_classes
+from discrim.inputs.labels import as_labels, join_labels, sort_classes
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, as_source, has_rows
 from discrim.methods.table import as_settings, scatter_for
@@ -161,10 +161,9 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # scikit-learn's checks of labels outlast the prediction, and known classes need none.
         plain = sample_weight is None and isinstance(predicted, np.ndarray)
         if plain and (n := len(labels := as_labels(y))) == len(predicted) > 0:
-            classes, codes, _ = encode(labels, Matrix(np.empty((n, 0))))
+            classes = encode(labels, Matrix(np.empty((n, 0)))).classes
             if set(classes.tolist()) <= set(self.classes_.tolist()):
-                truth = self.classes_[class_positions(self.classes_, classes)].take(codes)
-                return int(np.count_nonzero(predicted == truth)) / n
+                return int(np.count_nonzero(predicted == labels.decoded())) / n
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def _scores(self, model: Model, X: Any) -> AnyArray:

@@ -24,10 +24,8 @@ def classes_of(n: Any, priors: Array, rng: np.random.Generator) -> Array:
 
 def rows_of(gaussians: Gaussians, codes: Array, rng: np.random.Generator) -> Array:
     """A row from each of these classes."""
-    (n_classes, d), white = (
-        gaussians.means.shape,
-        rng.standard_normal((len(codes), len(gaussians.used))),
-    )
+    n_classes, d = gaussians.means.shape
+    white = rng.standard_normal((len(codes), len(gaussians.used)))
     X = white if white.shape[1] == d else np.empty((len(codes), d))
     if gaussians.shared:
         groups = [np.arange(len(codes))]
@@ -37,9 +35,8 @@ def rows_of(gaussians: Gaussians, codes: Array, rng: np.random.Generator) -> Arr
 
     def fill(task: tuple[int, Array]) -> None:
         k, rows = task
-        X[rows] = gaussians.color(white.take(rows, axis=0), k) + gaussians.means.take(
-            codes[rows], axis=0
-        )
+        means = gaussians.means.take(codes[rows], axis=0)
+        X[rows] = gaussians.color(white.take(rows, axis=0), k) + means
 
     size = max(8 * d, (1 << 17) // d)
     tasks = [(k, rows[run]) for k, rows in enumerate(groups) for run in spans(len(rows), size)]
