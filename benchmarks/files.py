@@ -22,6 +22,7 @@ import polars as pl
 import psutil
 
 from benchmarks.cases import log_uniform
+from benchmarks.core import check_agreement
 
 RANDOM_TABLES = 8
 DISCRIM = [sys.executable, "-m", "discrim"]
@@ -81,7 +82,9 @@ def run(command: list[str], folder: Path, watch: bool = False) -> tuple[float, f
 
 
 def fit_command(table: Path, method: str = "lda") -> list[str]:
-    return [*DISCRIM, "fit", str(table), "--label", "label", "-m", method, "-o", "model.npz"]
+    """With scikit-learn's divisor, so that the labels can be compared."""
+    options = "--label", "label", "-m", method, "--biased", "-o", "model.npz"
+    return [*DISCRIM, "fit", str(table), *options]
 
 
 def predict_command(table: Path) -> list[str]:
@@ -96,21 +99,26 @@ def compare(title: str, ours: list[str], script: str, table: Path, repeats: int)
     print(f"| {title} | {discrim:.2f} s | {peer:.2f} s | {peer / discrim:.1f}× |", flush=True)
 
 
+def compare_both(name: str, table: Path, repeats: int) -> None:
+    """Print the rows of `fit` and `predict`, and check that both sides gave the same labels."""
+    compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, repeats)
+    compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, repeats)
+    outputs = (pl.read_csv(table.with_name(file)) for file in ("out.csv", "peer.csv"))
+    check_agreement(*(output["predicted"].to_numpy() for output in outputs))
+
+
 def compare_all(folder: Path, seed: int) -> None:
     small, large = write_table(folder / "small.csv", 5e4), write_table(folder / "large.csv", 2.5e8)
     print("| Command | discrim | pandas and scikit-learn | Ratio |\n| --- | --- | --- | --- |")
-    for name, table, repeats in (("50 kB", small, 7), ("250 MB", large, 3)):
-        compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, repeats)
-        compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, repeats)
+    compare_both("50 kB", small, 7)
+    compare_both("250 MB", large, 3)
     large.unlink()
     rng = np.random.default_rng(seed)
     for _ in range(RANDOM_TABLES):
         d, n_classes = log_uniform(rng, 1, 2000), log_uniform(rng, 2, 1000)
         n = log_uniform(rng, 3 * (d + n_classes), min(3e7 / d, 5e7 / n_classes, 5e6))
         table = write_table(folder / "random.csv", n * (8.5 * d + 8), d, n_classes)
-        name = f"{n:,} × {d:,}, {n_classes:,} classes"
-        compare(f"`fit -m lda`, {name}", fit_command(table), PEER_FIT, table, 1)
-        compare(f"`predict`, {name}", predict_command(table), PEER_PREDICT, table, 1)
+        compare_both(f"{n:,} × {d:,}, {n_classes:,} classes", table, 1)
 
 
 def measure_memory(folder: Path, gigabytes: float) -> None:

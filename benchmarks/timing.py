@@ -35,11 +35,11 @@ def _timed(call, repeats):
 
 
 def shown(seconds):
-    """A time, to three digits."""
+    """A time, to three digits, that a narrow column cannot part from its unit."""
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= 0.9995 * size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} µs"
+            return f"{seconds / size:.3g}\N{NO-BREAK SPACE}{unit}"
+    return f"{seconds * 1e6:.3g}\N{NO-BREAK SPACE}µs"
 
 
 def row(*cells):
