@@ -34,6 +34,7 @@ from discrim.inputs.arrays import Array
 GROUP = 4
 #: The bytes of one vector of a tile.
 TILE_BYTES = REGISTER_BYTES * SUM_REGISTERS // GROUP
+assert TILE_BYTES % (8 * SQUARE) == 0, "Transposes write whole squares of float64 into a tile."
 
 #: Added to a number, this leaves its nearest whole number, plus float64's bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023

@@ -16,8 +16,9 @@ from numba.extending import intrinsic, models, overload, register_model
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 _WIDE = "+avx512f" in _FEATURES
 REGISTER_BYTES = 64 if _WIDE else 32 if "+avx" in _FEATURES else 16
-#: How many registers can hold running sums, leaving the rest for operands.
-SUM_REGISTERS = 16 if _WIDE or "+neon" in _FEATURES else 8
+#: How many registers hold running sums. AVX has 16 in all, and AVX-512 and NEON have 32. SSE has
+#: only 16 and spills some, since fewer would make a tile narrower than a transposed square.
+SUM_REGISTERS = 8 if REGISTER_BYTES == 32 else 16
 _VNNI = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
 #: About how many times faster products are summed in int16 than in float32. VNNI multiplies and
 #: adds in one step. AVX2 takes two, but has a spare unit to add on, which AVX-512 lacks.
