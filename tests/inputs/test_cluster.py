@@ -54,6 +54,44 @@ def test_frames():
         model.predict(collection[list("abc")])
 
 
+@pytest.fixture(scope="module")
+def parquet(tmp_path_factory):
+    """A table of 12 columns in 8 files. Dask fuses the partitions when few columns are read."""
+    folder = tmp_path_factory.mktemp("parquet")
+    rows, labels = blobs(400, 11)
+    frame = pd.DataFrame(rows, columns=list("abcdefghijk"))
+    frame["label"] = np.array(["x", "y", "z"])[labels]
+    dd.from_pandas(frame, npartitions=8).to_parquet(folder)
+    return dd.read_parquet(folder), frame
+
+
+FORMS = {
+    "frame": lambda collection: collection,
+    "array": lambda collection: collection.to_dask_array().compute_chunk_sizes(),
+    "array of unknown length": lambda collection: collection.to_dask_array(),
+    "repartitioned": lambda collection: collection.repartition(npartitions=3),
+    "numpy": lambda collection: collection.compute().to_numpy(),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Dask currently has limited support")
+@pytest.mark.parametrize("form_of_y", FORMS)
+@pytest.mark.parametrize("form_of_X", ["frame", "array", "array of unknown length"])
+def test_rows_are_paired_however_the_partitions_are_fused(parquet, form_of_X, form_of_y):
+    collection, frame = parquet
+    rows, weights = FORMS[form_of_X](collection[["a", "b"]]), np.arange(len(frame)) % 3
+    model = discrim.fit(rows, FORMS[form_of_y](collection["label"]), "qda", sample_weight=weights)
+    values = frame[["a", "b"]].to_numpy()
+    local = discrim.fit(values, frame["label"], "qda", sample_weight=weights)
+    assert_allclose(model.predict_proba(rows).compute(), local.predict_proba(values), atol=1e-9)
+
+
+def test_too_few_labels_are_counted(parquet):
+    collection, frame = parquet
+    with pytest.raises(discrim.DataError, match="X has 1,200 rows, but y has 1,199 values"):
+        discrim.fit(collection[["a", "b"]], frame["label"].to_numpy()[1:], "lda")
+
+
 def test_a_bad_cell_is_placed():
     holed = np.where(np.arange(X.size).reshape(X.shape) == 4 * 5000 + 2, np.nan, X)
     with pytest.raises(discrim.DataError, match="partition 2.*row 0, column 2"):

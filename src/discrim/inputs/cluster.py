@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from discrim.inputs.arrays import Array, is_dask
 from discrim.inputs.errors import DataError, require
+from discrim.inputs.labels import as_labels, join_labels
 from discrim.inputs.sources import Batch, as_batch, has_rows, no_rows
 from discrim.inputs.threads import as_worker
 
@@ -60,12 +62,35 @@ def _merge(combine: Callable[[T, T], T], *summaries: T | None) -> T | None:
 def dask_source(X: Any, y: Any, weights: Any, groups: Any) -> Partitions:
     """Pair each partition of X with those of its labels, weights and groups."""
     X = X if _is_frame(X) else _whole_rows(X)
-    pieces = _pieces(X)
+    features = _Blocks(X)
     columns = [
-        [None] * len(pieces) if part is None else _pieces(_aligned(part, X, name))
-        for name, part in (("y", y), ("sample_weight", weights), ("groups", groups))
+        [None] * len(features.pieces) if column is None else _aligned(column, features, name)
+        for name, column in (("y", y), ("sample_weight", weights), ("groups", groups))
     ]
-    return Partitions(list(zip(pieces, *columns, strict=True)))
+    return Partitions(list(zip(features.pieces, *columns, strict=True)))
+
+
+class _Blocks:
+    """The partitions of a collection, as delayed blocks of consecutive rows.
+
+    Dask's optimizer may fuse partitions, so the collection's own `npartitions` and
+    `map_partitions` can describe other blocks than these. Only the blocks themselves are measured.
+    """
+
+    def __init__(self, collection: Any) -> None:
+        # Left unoptimized, X and y share the tasks that read them, so the data is read once.
+        delayed = collection.to_delayed(optimize_graph=False)
+        self.pieces: list[Any] = list(np.ravel(np.array(delayed, dtype=object)))
+        known = not _is_frame(collection) and not np.isnan(collection.shape[0])
+        self.known_sizes: tuple[int, ...] | None = collection.chunks[0] if known else None
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of rows in each block. Unless they are known, this reads the collection."""
+        if self.known_sizes is not None:
+            return self.known_sizes
+        dask = require("dask", "dask")
+        return tuple(dask.compute(*(piece.shape[0] for piece in self.pieces)))
 
 
 def _is_frame(collection: Any) -> bool:
@@ -78,26 +103,41 @@ def _whole_rows(array: Any) -> Any:
     return array.rechunk({1: -1}) if array.numblocks[1] > 1 else array
 
 
-def _pieces(collection: Any) -> list[Any]:
-    # Left unoptimized, X and y share the tasks that read them, so the data is read once.
-    return list(np.ravel(np.array(collection.to_delayed(optimize_graph=False), dtype=object)))
-
-
-def _aligned(part: Any, X: Any, name: str) -> Any:
-    sizes = None if _is_frame(X) or np.isnan(X.shape[0]) else X.chunks[0]
-    if not is_dask(part):
-        part = require("dask.array", "dask").from_array(np.asarray(part), chunks=-1, name=False)
-        sizes = sizes or tuple(X.map_partitions(len).compute()) if _is_frame(X) else sizes
-    if sizes and not _is_frame(part) and not np.isnan(part.shape[0]):
-        if part.shape[0] != sum(sizes):
-            raise DataError(f"X has {sum(sizes):,} rows, but {name} has {part.shape[0]:,} values.")
-        return part if part.chunks[0] == sizes else part.rechunk({0: sizes})
-    if part.npartitions != X.npartitions:
+def _aligned(column: Any, features: _Blocks, name: str) -> list[Any]:
+    """The blocks of a column of values, cut at the same rows as those of the features."""
+    arrays = require("dask.array", "dask")
+    if not is_dask(column):
+        column = arrays.from_array(np.asarray(column), chunks=-1, name=False)
+    blocks = _Blocks(column)
+    if blocks.known_sizes is None and len(blocks.pieces) == len(features.pieces):
+        return blocks.pieces  # Each pair of blocks is checked when it is read.
+    if sum(blocks.sizes) != sum(features.sizes):
         raise DataError(
-            f"X has {X.npartitions:,} partitions, but {name} has {part.npartitions:,}. "
-            "Take both from one collection, or partition them alike."
+            f"X has {sum(features.sizes):,} rows, but {name} has {sum(blocks.sizes):,} values."
         )
-    return part
+    if blocks.sizes == features.sizes:
+        return blocks.pieces
+    if blocks.known_sizes is None:
+        return _recut(blocks, features.sizes)
+    return _Blocks(column.rechunk({0: features.sizes})).pieces
+
+
+def _recut(blocks: _Blocks, sizes: tuple[int, ...]) -> list[Any]:
+    """The same rows in blocks of the given sizes, with no need to know their type beforehand."""
+    join = require("dask", "dask").delayed(_join_rows)
+    edges = np.cumsum([0, *blocks.sizes])
+    pieces = []
+    for start, stop in pairwise(np.cumsum([0, *sizes])):
+        overlapping = np.flatnonzero((edges[:-1] < stop) & (edges[1:] > start))
+        offset = edges[overlapping[0]] if len(overlapping) else start
+        pieces.append(join([blocks.pieces[i] for i in overlapping], start - offset, stop - offset))
+    return pieces
+
+
+def _join_rows(blocks: list[Any], start: int, stop: int) -> Array:
+    if not blocks:
+        return np.empty(0)
+    return join_labels([as_labels(block).decoded() for block in blocks])[start:stop]
 
 
 def map_partitions(method: Callable[[Any, Any], Array], model: Any, X: Any) -> Any:
