@@ -18,7 +18,7 @@ from discrim.fitting.build import build
 from discrim.fitting.fit import fit_source
 from discrim.inputs.arrays import AnyArray, Array
 from discrim.inputs.errors import DataError, listing, warn
-from discrim.inputs.labels import as_labels, join_labels, sort_classes
+from discrim.inputs.labels import as_labels, join_labels, search_classes, sort_classes
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, as_source, has_rows
 from discrim.methods.table import as_settings, scatter_for
@@ -133,7 +133,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if promised is None or kind_of_priors(priors) != "given":
             return priors
         return as_priors(priors, promised, np.ones(len(promised)))[
-            np.searchsorted(promised, present)
+            search_classes(promised, present)
         ]
 
     def _answer(self, method: Callable[[Model, Any], AnyArray], X: Any, unseen: float) -> AnyArray:
@@ -143,7 +143,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(model.classes) == len(self.classes_):
             return values
         result = np.full((len(values), len(self.classes_)), unseen)
-        result[:, np.searchsorted(self.classes_, model.classes)] = values
+        result[:, search_classes(self.classes_, model.classes)] = values
         return result
 
     def predict(self, X: Any) -> AnyArray:

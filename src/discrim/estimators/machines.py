@@ -8,6 +8,7 @@ import numpy as np
 from discrim.engine.forms import Linear
 from discrim.estimators.base import Classifier, FromMoments, LinearRule
 from discrim.estimators.checks import seed_of
+from discrim.inputs.labels import search_classes
 from discrim.inputs.sources import Batch
 from discrim.methods.perceptron import perceptron
 from discrim.methods.task import Task
@@ -76,5 +77,5 @@ class Perceptron(LinearRule, Classifier):
         if not self.__sklearn_is_fitted__() or len(self._fitted.moments.classes) < 2:
             return None
         rule = self._linear()
-        known = np.eye(len(classes))[np.searchsorted(classes, self.model_.classes)]
+        known = np.eye(len(classes))[search_classes(classes, self.model_.classes)]
         return Linear(rule.center, rule.weights @ known, rule.bias @ known)

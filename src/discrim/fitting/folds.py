@@ -11,7 +11,7 @@ from discrim.engine.encoding import Encoded, encode
 from discrim.engine.sums import Scatter
 from discrim.fitting.keys import EVERY_FOLD, dealt_folds, hashed_folds, row_keys, untied
 from discrim.inputs.arrays import Array, is_sparse, to_host
-from discrim.inputs.labels import Labels, join_labels
+from discrim.inputs.labels import Labels, join_labels, search_classes
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.sources import Batch, Source, has_rows, no_rows
 from discrim.inputs.threads import parallel_map
@@ -59,7 +59,7 @@ class Folded:
         """
         encoded = encode(self.held.y, self.held.X)
         weights = np.ones(len(self.held)) if self.held.weights is None else self.held.weights
-        owners = np.searchsorted(self.moments.classes, encoded.classes)[encoded.codes]
+        owners = search_classes(self.moments.classes, encoded.classes)[encoded.codes]
         shares = weights / np.maximum(np.bincount(owners, weights), 1e-300)[owners]
 
         def of_fold(fold: int) -> T | None:

@@ -9,6 +9,11 @@ import numpy as np
 from discrim.inputs.arrays import Array, library_of, on_device, to_host
 from discrim.inputs.errors import DataError, listing, quoted
 
+#: Below this magnitude, float64 represents every integer.
+_EXACT_INTEGERS = np.float64(2**53)
+_WIDEST_INTEGERS = (np.dtype(np.int64), np.dtype(np.uint64))
+_WIDEST_NUMBERS = (np.dtype(np.float64), *_WIDEST_INTEGERS)
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -38,8 +43,9 @@ def as_labels(y: Any, name: str = "y") -> Labels:
     if isinstance(y, list | tuple) and values.dtype.kind == "U" and values.ndim == 1:
         # NumPy would turn a NaN or a number among texts into text.
         values = values if set(map(type, y)) <= {str, np.str_} else np.array(y, dtype=object)
-    elif isinstance(y, list | tuple) and values.dtype.kind == "f" and set(map(type, y)) == {int}:
-        values = np.array(y, dtype=object)  # Beyond 64 bits, floats would merge classes.
+    elif isinstance(y, list | tuple) and values.dtype.kind == "f" and values.ndim == 1:
+        # NumPy turns integers into floats when no one integer type holds them all.
+        values = _exact_numbers(y) if np.any(np.abs(values) >= _EXACT_INTEGERS) else values
     elif isinstance(y, np.ndarray) and type(y) is not np.ndarray and np.ma.is_masked(y):
         values = np.where(np.ma.getmaskarray(y), np.array(None), values.astype(object))
     if values.dtype.kind == "T":
@@ -49,6 +55,14 @@ def as_labels(y: Any, name: str = "y") -> Labels:
     if values.ndim != 1:
         raise DataError(f"{name} must hold one label a row, but its shape is {values.shape}.")
     return Labels(values)
+
+
+def _exact_numbers(numbers: Sequence[Any]) -> Array:
+    """An array of the numbers, whose types may differ, with none of them rounded."""
+    exact = np.array([np.asarray(number).item() for number in numbers], dtype=object)
+    has_floats = any(isinstance(number, float) for number in exact)
+    dtypes = _WIDEST_NUMBERS if has_floats else _WIDEST_INTEGERS
+    return exact.astype(_first_exact_dtype([exact], dtypes))
 
 
 def _dictionary_encoded(y: Any) -> Labels | None:
@@ -98,10 +112,48 @@ def sort_classes(labels: Array) -> tuple[Array, Array]:
 
 
 def join_labels(parts: Sequence[Array]) -> Array:
-    """Concatenate labels, with no number turned into text on the way."""
+    """Concatenate labels, with no number rounded or turned into text on the way."""
+    return np.concatenate(parts, dtype=_common_dtype(parts), casting="unsafe")
+
+
+def search_classes(classes: Array, labels: Array) -> Array:
+    """The position of each label in the sorted `classes`, which must contain it.
+
+    This is `numpy.searchsorted`, except that labels of different types are compared exactly.
+    """
+    dtype = _common_dtype([classes, labels])
+    return np.searchsorted(classes.astype(dtype, copy=False), labels.astype(dtype, copy=False))
+
+
+def _common_dtype(parts: Sequence[Array]) -> np.dtype[Any]:
+    """A type that holds every label exactly.
+
+    NumPy's own promotion takes int64 with uint64 to float64, which merges large labels.
+    """
     kinds = {part.dtype.kind for part in parts}
-    as_objects = len(kinds) > 1 and not kinds <= set("iuf")
-    return np.concatenate(parts, dtype=object if as_objects else None)
+    if len(kinds) == 1:
+        return np.result_type(*parts)
+    if not kinds <= set("iuf"):
+        return np.dtype(object)
+    return _first_exact_dtype(parts, _WIDEST_NUMBERS if "f" in kinds else _WIDEST_INTEGERS)
+
+
+def _first_exact_dtype(parts: Sequence[Array], dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    """The first of `dtypes` that changes none of the numbers, or else Python objects."""
+    for dtype in dtypes:
+        if all(_casts_exactly(part, dtype) for part in parts):
+            return dtype
+    return np.dtype(object)
+
+
+def _casts_exactly(numbers: Array, dtype: np.dtype[Any]) -> bool:
+    try:
+        with np.errstate(invalid="ignore"):
+            cast = numbers.astype(dtype, copy=False)
+    except (OverflowError, ValueError):
+        return False
+    # Python compares an integer with a float exactly, and NumPy does not.
+    return cast is numbers or cast.tolist() == numbers.tolist()
 
 
 def class_positions(classes: Array, labels: Iterable[Any]) -> Array:

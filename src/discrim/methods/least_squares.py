@@ -11,6 +11,7 @@ from discrim.engine.forms import Linear, median_center
 from discrim.engine.scoring import best_classes
 from discrim.inputs.arrays import Array, to_host
 from discrim.inputs.errors import DataError, listing
+from discrim.inputs.labels import search_classes
 from discrim.methods.task import Task
 from discrim.model.columns import judge_columns
 from discrim.model.estimation import estimate
@@ -117,7 +118,7 @@ def _masking(task: Task, rule: Linear) -> list[str]:
     places = np.linspace(0, len(counted) - 1, min(len(counted), _INSPECTED_ROWS), dtype=np.intp)
     rows = rows[places if isinstance(counted, range) else counted[places]]
     positions = np.arange(len(moments.classes))
-    truth = np.searchsorted(moments.classes, rows.y.decoded())
+    truth = search_classes(moments.classes, rows.y.decoded())
     counts = np.bincount(truth, minlength=len(positions))
     ours, reachable = (
         np.bincount(truth, to_host(best_classes(form, rows.X, positions)) == truth, len(positions))

@@ -8,6 +8,7 @@ import numpy as np
 from discrim.engine.encoding import encode
 from discrim.engine.forms import Linear
 from discrim.inputs.arrays import Array, is_sparse, on_device, to_host
+from discrim.inputs.labels import search_classes
 from discrim.inputs.limits import has_room_for
 from discrim.inputs.matrix import Matrix
 from discrim.methods.task import Task
@@ -44,7 +45,7 @@ def perceptron(task: Task, start: Linear | None = None) -> Model:
         weights = np.column_stack([unscaled, start.evaluate(center)])
     found, codes, _ = encode(rows.y, rows.X)
     if len(found) < n_classes:
-        codes = np.searchsorted(moments.classes, found).astype(np.int32)[codes]
+        codes = search_classes(moments.classes, found).astype(np.int32)[codes]
     rates = settings.rate or 1.0, 1.0 if settings.bias_rate is None else settings.bias_rate
     learner = new_learner(_in_memory(rows.X), codes, weights, center, scales, rates)
     errors = _train(learner, len(rows), settings, rng)
