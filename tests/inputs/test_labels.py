@@ -65,4 +65,4 @@ def test_files_with_signed_and_unsigned_labels(tmp_path):
     paths = [tmp_path / "signed.parquet", tmp_path / "unsigned.parquet"]
     for path, (rows, labels) in zip(paths, BATCHES, strict=True):
         pl.from_numpy(rows, list("abcd")).with_columns(kind=labels).write_parquet(path)
-    assert discrim.read_table(paths, "kind").y.tolist() == LABELS.tolist()
+    assert [int(label) for label in discrim.read_table(paths, "kind").y] == LABELS.tolist()

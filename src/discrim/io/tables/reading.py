@@ -10,7 +10,7 @@ import polars as pl
 
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import listing
-from discrim.inputs.labels import Labels, join_labels
+from discrim.inputs.labels import Labels
 from discrim.io.tables.cells import as_text
 from discrim.io.tables.files import Files, training_files
 from discrim.io.tables.opening import Paths, Progress
@@ -98,7 +98,7 @@ def joined(parts: list[Any]) -> Any:
     """The labels, groups or weights of several blocks as one array, or None if there are none."""
     if parts[0] is None:
         return None
-    return join_labels([p.decoded() if isinstance(p, Labels) else p for p in parts])
+    return np.concatenate([p.decoded() if isinstance(p, Labels) else p for p in parts])
 
 
 def _table(files: Files, parts: list[Rows]) -> Table:
