@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-all lint docs bench
 
 demo: $(VENV)/.base
 	mkdir -p build
@@ -13,6 +13,10 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.extra-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+# Also tests PyTorch, a large download, and fails on any skip that tests/skips.py does not expect.
+test-all: $(VENV)/.extra-test $(VENV)/.extra-test-torch
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --strict-skips
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .

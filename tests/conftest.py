@@ -16,8 +16,9 @@ settings.load_profile("quick")
 
 @pytest.fixture(params=["portable", "fused"])
 def engine(request, monkeypatch):
-    """Send host arrays of any size to one engine."""
+    """Send host arrays and files of any size to one engine."""
     threshold = 0 if request.param == "fused" else float("inf")
     monkeypatch.setattr(choice, "FUSED_WORK", threshold)
     monkeypatch.setattr(choice, "FUSED_WORK_ONCE_LOADED", threshold)
+    monkeypatch.setattr(choice, "_LOADING_WORK", threshold)
     return request.param

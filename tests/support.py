@@ -25,6 +25,11 @@ def data_file(name):
 
 def table(name):
     """X, y and the feature names of an all-numeric reference table."""
+    if name in ("iris", "wine"):
+        from sklearn import datasets
+
+        bundled = getattr(datasets, f"load_{name}")()
+        return bundled.data, bundled.target_names[bundled.target], bundled.feature_names
     with data_file(f"tables/{name}.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
     cells = np.array(rows)

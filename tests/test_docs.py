@@ -1,5 +1,7 @@
 """The code of the README and the manual runs, and the reference leaves out no public name."""
 
+import ast
+import inspect
 import re
 import shlex
 import shutil
@@ -44,5 +46,7 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):
 
 @pytest.mark.parametrize("name", discrim.__all__)
 def test_every_public_name_is_in_the_reference(name):
-    assert getattr(discrim, name).__doc__
+    # Read from the source, since a dataclass or a named tuple makes up a __doc__ if it has none.
+    definition = ast.parse(inspect.getsource(getattr(discrim, name))).body[0]
+    assert ast.get_docstring(definition)
     assert re.search(rf":: discrim\.{name}\b", (ROOT / "docs" / "python.md").read_text("utf-8"))

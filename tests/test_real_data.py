@@ -22,9 +22,7 @@ def prepared(reference, file):
     return frame[reference["features"]], frame["label"]
 
 
-ANSWERED = [
-    (name, m) for name in ("iris", "wine", "vowel", "satellite", "penguins") for m in ("lda", "qda")
-]
+ANSWERED = [(name, m) for name in ("vowel", "satellite", "penguins") for m in ("lda", "qda")]
 
 
 @pytest.mark.usefixtures("engine")

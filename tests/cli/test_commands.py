@@ -88,12 +88,25 @@ def test_priors_by_name():
     assert (found["classes"], found["data"]["n_rows"]) == (CLASSES, 178)
 
 
-def test_weights_groups_and_calibration():
-    weights, groups = np.arange(178) % 3, np.arange(178) // 2
-    WINE.with_columns(w=weights, g=groups).write_csv("t.csv")
-    run("fit t.csv -l cultivar -m diagonal --weights w --groups g --calibrate -o m.npz")
+def test_weights_and_calibration():
+    weights = np.arange(178) % 3
+    WINE.with_columns(w=weights).write_csv("t.csv")
+    run("fit t.csv -l cultivar -m diagonal --weights w --calibrate -o m.npz")
     assert_saved("m.npz", discrim.fit(X, Y, "diagonal", sample_weight=weights))
     assert discrim.load("m.npz").calibration is not None
+
+
+def test_groups_stay_in_one_fold():
+    # Each subject is measured five times, and its class has nothing to do with its features.
+    rng, subject = np.random.default_rng(0), np.repeat(np.arange(40), 5)
+    rows = rng.normal(size=(40, 30))[subject] + 0.05 * rng.normal(size=(200, 30))
+    frame = pl.from_numpy(rows).with_columns(kind=subject % 2)
+    frame.write_csv("ungrouped.csv")
+    frame.with_columns(g=subject).write_csv("grouped.csv")
+    run("fit ungrouped.csv -l kind -o ungrouped.npz")
+    run("fit grouped.csv -l kind --groups g -o grouped.npz")
+    assert discrim.load("ungrouped.npz").ranking[0].error < 0.05
+    assert discrim.load("grouped.npz").ranking[0].error > 0.25
 
 
 def test_merge_update_and_several_files_equal_one_fit():

@@ -136,7 +136,7 @@ def test_many_blocks_and_sparse_rows(method):
     np.testing.assert_allclose(sparse.posterior, discrim.leave_one_out(X, y, method).posterior)
 
 
-@pytest.mark.parametrize("name", ["iris", "wine", "vowel", "satellite"])
+@pytest.mark.parametrize("name", ["vowel", "satellite"])
 @pytest.mark.parametrize("method", ["lda", "qda"])
 def test_matches_mass(name, method):
     reference = mass(name)

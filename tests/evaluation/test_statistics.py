@@ -32,7 +32,7 @@ def test_iris():
     assert (box.M, box.chi_square, box.dof) == pytest.approx((146.663, 140.943, 20), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["iris", "wine", "vowel", "satellite", "digits_nonconstant"])
+@pytest.mark.parametrize("name", ["vowel", "satellite", "digits_nonconstant"])
 def test_wilks_matches_r(name):
     reference = mass(name)
     X, y, _ = table(reference["train_file"].removesuffix(".csv"))

@@ -5,7 +5,6 @@ from scipy.special import softmax
 
 import discrim
 from discrim.fitting.paths import Paths
-from discrim.fitting.tuning import affordable_scatter
 from discrim.inputs.matrix import as_matrix
 
 from support import blobs, quiet_fit
@@ -123,8 +122,12 @@ def test_ratings_give_one_choice_however_they_are_cut():
     assert streamed.ranking == whole.ranking
 
 
-def test_costly_candidates_are_passed_over():
-    assert affordable_scatter(10**7, 30, 10) == "per-class"
-    assert affordable_scatter(100, 50_000, 4) == "per-class"
-    assert affordable_scatter(10**6, 768, 1000) == "pooled"
-    assert affordable_scatter(10**5, 10**6, 20) == "diagonal"
+@pytest.mark.parametrize(("n_classes", "tried"), [(3, True), (600, False)])
+def test_costly_candidates_are_passed_over(n_classes, tried):
+    # A full covariance for each of 600 classes, in each fold, is beyond the budget of `auto`.
+    X, y = blobs(3000 // n_classes, 100, n_classes)
+    model = quiet_fit(X, y)
+    correlated = [c for c in model.ranking if c.shrinkage != 1]
+    assert any(c.pooling == 1 for c in correlated)
+    assert any(c.pooling < 1 for c in correlated) == tried
+    assert np.mean(model.predict(X) != y) < 0.01

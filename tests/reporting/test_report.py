@@ -9,13 +9,14 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import discrim
 from discrim.reporting import study
 from discrim.reporting.parts import worded
 
-from support import blobs, data_file
+from support import blobs, data_file, table
 
 
 def quietly(*arguments, **options):
@@ -46,8 +47,10 @@ class Page(HTMLParser):
         return ["".join(ElementTree.fromstring(drawing).itertext()) for drawing in drawings]
 
 
-def test_iris_has_the_published_values():
-    report = discrim.report(discrim.read_table(data_file("tables/iris.csv"), "label"), "lda")
+def test_iris_has_the_published_values(tmp_path):
+    X, y, names = table("iris")
+    pl.from_numpy(X, names).with_columns(label=y).write_csv(tmp_path / "iris.csv")
+    report = discrim.report(discrim.read_table(tmp_path / "iris.csv", "label"), "lda")
     found = values(report)
     assert (found["scheme"], found["accuracy"], found["omitted"]) == ("leave-one-out", 0.98, {})
     assert found["canonical"]["wilks_lambda"] == pytest.approx(0.02343863)

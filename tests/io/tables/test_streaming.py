@@ -1,6 +1,7 @@
 """Fits and predictions in blocks, and on a cluster, equal those in memory."""
 
 import tracemalloc
+from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import pytest
 import discrim
 from discrim.io.tables import fit_table, predict_table
 
-from support import blobs
+from support import blobs, oracle_posterior
 
 X, Y = blobs(200)
 FRAME = pl.from_numpy(X, list("abcd")).with_columns(kind=Y + 9)
@@ -43,6 +44,21 @@ def test_blocks_equal_the_whole(tmp_path, small_blocks, method, suffix):
     predict_table(found.model, path, tmp_path / "out.parquet")
     written = pl.read_parquet(tmp_path / "out.parquet")["predicted"]
     np.testing.assert_array_equal(written, found.model.predict(FRAME.sort("kind")))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("method", ["lda", "qda", "naive-bayes"])
+def test_files_are_fitted_by_either_engine(
+    tmp_path, small_blocks, engine, monkeypatch, method, suffix
+):
+    module, calls = import_module(f"discrim.engine.{engine}"), []
+    accumulate = module.accumulate
+    monkeypatch.setattr(module, "accumulate", lambda rows: calls.append(1) or accumulate(rows))
+    path = tmp_path / f"t.{suffix}"
+    getattr(FRAME, f"write_{suffix}")(path)
+    model = fit_table(path, "kind", method).model
+    assert len(calls) > 2
+    np.testing.assert_allclose(model.predict_proba(X), oracle_posterior(X, Y, method), atol=1e-10)
 
 
 def test_the_perceptron_gets_every_row(tmp_path, small_blocks):
