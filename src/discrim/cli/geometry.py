@@ -77,6 +77,7 @@ def boundary(
 
     The first class of a pair is chosen where the left side of the equation is positive.
     """
+    check_output(None, [path])
     model = typed.model(path)
     if between is None and len(model.classes) > _MOST_CLASSES:
         raise refusal(f"There are {len(model.classes):,} classes. Name two with --between A B.")

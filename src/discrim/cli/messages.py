@@ -4,11 +4,11 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -23,12 +23,13 @@ def _safe(text: object) -> str:
 
 def tell(text: object) -> None:
     """Print a message on standard error."""
-    print(_safe(text), file=sys.stderr)
+    if sys.stderr is not None:  # `print` would fall back on standard output.
+        print(_safe(text), file=sys.stderr)
 
 
 def print_text(text: object) -> None:
     """Print findings on standard output, with control characters spelled out."""
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(_safe(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
@@ -44,15 +45,21 @@ def refusal(message: str) -> Exception:
     return DataError(message)
 
 
-def check_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
-    """Refuse an output that is one of the inputs, under whatever name, or that has no folder."""
+def check_output(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    """Refuse an output that has no folder or is an input. Standard output is checked as well."""
+    from discrim.io.atomic import STANDARD_STREAM, check_not_input
+
+    check_not_input(STANDARD_STREAM, inputs)
     if output is None:
         return
     if not output.resolve().parent.is_dir():
         raise refusal(f"Cannot write {output}: its folder does not exist.")
-    for path in filter(None, inputs):
-        if output.exists() and path.exists() and output.samefile(path):
-            raise refusal(f"Writing {output} would overwrite the input {path}. Name another file.")
+    check_not_input(output, inputs)
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    """Whether a standard stream is a terminal. One that is closed is None."""
+    return stream is not None and stream.isatty()
 
 
 @contextmanager
@@ -62,7 +69,7 @@ def progress(description: str) -> Iterator[Callable[[float, float | None], None]
 
     def advance(done: float, total: float | None) -> None:
         nonlocal bar
-        if bar is None and done != total and sys.stderr.isatty():
+        if bar is None and done != total and is_terminal(sys.stderr):
             from rich.console import Console
             from rich.progress import Progress
 
@@ -91,10 +98,11 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
                 warnings.simplefilter("default", DataWarning)
                 warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
                 command(*arguments, **options)
-            sys.stdout.flush()
+            if sys.stdout is not None:
+                sys.stdout.flush()
         except BrokenPipeError:
             # The reader has all that it wants. Python would fail again in its last flush.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             raise typer.Exit(141) from None
         except (DataError, OSError, ImportError, MemoryError) as error:
             tell(f"error: {_worded(error)}")

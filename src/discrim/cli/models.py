@@ -1,6 +1,6 @@
 """`discrim show` and `discrim merge`, and how commands describe a model."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -30,6 +30,7 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Describe a saved model."""
+    check_output(None, [model_file])
     model = discrim.load(model_file)
     if ranking and not model.ranking:
         raise refusal(f"This {model.method} model was not tuned, so it has no ranking.")
@@ -67,7 +68,7 @@ def merge(
     tell(f"Wrote {output}.")
 
 
-def check_model_output(output: Path | None, inputs: Iterable[Path | None]) -> None:
+def check_model_output(output: Path | None, inputs: Sequence[Path | None]) -> None:
     """Refuse to put a model in the place of an input, or of any file that is not named as one."""
     check_output(output, inputs)
     if output and output.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".tif"):

@@ -9,7 +9,15 @@ from typer import Option
 
 import discrim
 from discrim.cli import scenes, values
-from discrim.cli.messages import check_output, print_json, print_text, progress, refusal, tell
+from discrim.cli.messages import (
+    check_output,
+    is_terminal,
+    print_json,
+    print_text,
+    progress,
+    refusal,
+    tell,
+)
 from discrim.cli.options import (
     Data,
     Json,
@@ -136,7 +144,7 @@ def _of_tables(
     from discrim.io.tables import predict_table
 
     # A bar would garble rows that go to the same terminal.
-    quiet = output is None and sys.stdout.isatty()
+    quiet = output is None and is_terminal(sys.stdout)
     with progress("Classifying") as advance:
         found = predict_table(model, data, output, progress=None if quiet else advance, **options)
     for note in found.notes:

@@ -229,3 +229,20 @@ def test_bad_requests_are_refused_before_anything_is_written(land, out, tmp_path
         with pytest.raises(DataError, match=message):
             classify_raster(model, land.path, target, **options)
     assert contents(tmp_path) == before
+
+
+def test_a_map_that_cannot_be_replaced_keeps_its_sidecar(land, tmp_path, monkeypatch):
+    out, replace = tmp_path / "map.tif", type(tmp_path).replace
+    discrim.classify_raster(land.model, land.path, out)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+
+    def refusing(source, destination):
+        if destination == out:
+            raise PermissionError(13, "Access is denied", str(source))
+        return replace(source, destination)
+
+    monkeypatch.setattr(type(tmp_path), "replace", refusing)
+    with pytest.raises(PermissionError) as caught:
+        discrim.classify_raster(land.model, land.path, out, reject=0.01)
+    assert caught.value.filename == str(out)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -115,7 +115,7 @@ def test_the_extension_picks_the_format(predict):
     assert gzip.decompress(predict("x,y\n0,0\n", "o.tsv.gz")[1].read_bytes())[:10] == b"predicted\t"
     with pytest.raises(DataError, match="Cannot tell the format"):
         predict("x,y\n0,0\n", "out.doc")
-    with pytest.raises(DataError, match="overwrite an input"):
+    with pytest.raises(DataError, match="overwrite the input"):
         predict("x,y\n0,0\n", "in.csv")
 
 
@@ -153,4 +153,15 @@ def test_a_workbooks_cells_keep_their_types(tmp_path):
     assert [row[0] for row in rows_of(tmp_path / "out.csv")[1:]] == [
         *["0001", "12", "12", "0", "-1.25e-12", "TRUE", "TRUE"],
         *["2024-03-01", "2024-03-01 08:30:00", "", "#REF!"],
+    ]
+
+
+def test_the_findings_grow_with_the_rows_and_not_with_the_square_of_the_classes(tmp_path):
+    model = discrim.from_templates(np.arange(3000.0)[:, None])
+    (tmp_path / "t.csv").write_text("x,y\n7.1,7\n8.9,8\n")
+    found = predict_table(model, tmp_path / "t.csv", tmp_path / "o.csv", label="y").to_dict()
+    assert found["confusion"] is None
+    assert found["pairs"] == [
+        {"true": 7, "predicted": 7, "count": 1},
+        {"true": 8, "predicted": 9, "count": 1},
     ]

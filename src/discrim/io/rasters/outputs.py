@@ -1,7 +1,7 @@
 """The files of a map, which appear together and complete, or not at all."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import rasterio
 from rasterio.errors import RasterioIOError
 
 from discrim.inputs.errors import DataError
-from discrim.io.atomic import replacing
+from discrim.io.atomic import check_not_input, replacing_together
 from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.scene import TILE, Scene
 
@@ -28,24 +28,23 @@ def check_outputs(paths: Mapping[str, Path], inputs: Sequence[str]) -> None:
             raise DataError(f"Cannot write the {role} to {path}: name a {suffixes[0]} file.")
         if (other := seen.setdefault(path.resolve(), role)) != role:
             raise DataError(f"The {other} and the {role} are both {path}. Give each its own file.")
-        for file in inputs:
-            if path.exists() and Path(file).exists() and path.samefile(file):
-                raise DataError(
-                    f"Writing {path} would overwrite the input {file}. Name another file."
-                )
+        for changed in (path, *_sidecars(path)):
+            check_not_input(changed, inputs)
+
+
+def _sidecars(path: Path) -> list[Path]:
+    return [Path(f"{name}{suffix}") for name in (path, path.resolve()) for suffix in _SIDECARS]
 
 
 @contextmanager
 def staged(paths: Mapping[str, Path], legend: Legend) -> Iterator[dict[str, Path]]:
     """A temporary path for each output. They take their places only once all are written."""
-    with ExitStack() as stack:
-        # Entered first, the names arrive last: at no moment do they stand beside the old map.
-        legend.write_names(stack.enter_context(replacing(f"{paths['map']}.aux.xml")))
-        yield {role: stack.enter_context(replacing(path)) for role, path in paths.items()}
-        for path in paths.values():
-            for sidecar in _SIDECARS:
-                for name in (path, path.resolve()):
-                    Path(f"{name}{sidecar}").unlink(missing_ok=True)
+    obsolete = [sidecar for path in paths.values() for sidecar in _sidecars(path)]
+    # The names of the classes arrive last, so that at no moment do they stand beside the old map.
+    with replacing_together([*paths.values(), f"{paths['map']}.aux.xml"], obsolete) as temporaries:
+        *drafts, names = temporaries
+        legend.write_names(names)
+        yield dict(zip(paths, drafts, strict=True))
 
 
 def profile(scene: Scene, dtype: Any, nodata: float) -> dict[str, Any]:

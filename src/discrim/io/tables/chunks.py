@@ -110,6 +110,8 @@ class Chunks:
     def _bytes(self) -> Iterator[bytes]:
         with ExitStack() as stack:
             piped = str(self._sheet.path) == "-"
+            if piped and sys.stdin is None:
+                raise DataError("Standard input is closed. Name a file to read.")
             raw = sys.stdin.buffer if piped else stack.enter_context(self._sheet.path.open("rb"))
             if not hasattr(raw, "peek"):
                 raw = BufferedReader(raw)

@@ -1,6 +1,6 @@
 """`fit_table`: a fit to files of any size, in memory that does not grow with their rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -15,9 +15,9 @@ from discrim.inputs.sources import Batch, as_batch, has_rows
 from discrim.io.tables.cells import whole
 from discrim.io.tables.files import Files, training_files
 from discrim.io.tables.opening import Paths, Progress, total_bytes
-from discrim.io.tables.plan import Column, Request
+from discrim.io.tables.plan import Column, Request, misplaced
 from discrim.io.tables.reading import all_rows, joined
-from discrim.io.tables.sheet import Layout
+from discrim.io.tables.sheet import Layout, folded
 from discrim.io.tables.training import Rows
 from discrim.methods.table import METHODS, as_settings, needs_tuning
 from discrim.model.model import Model, as_model
@@ -122,9 +122,26 @@ def _as_number(label: Any) -> Any:
 
 
 def _update(model: Model, files: Files) -> Model:
-    # The file may spell the model's features in another letter case.
-    same = model.features and len(model.features) == len(files.reader.plan.features)
-    return update_model(model, _Streamed(files, model.features if same else None))
+    columns, features = files.reader.plan.features, model.features
+    if features is None or len(features) != len(columns):
+        return update_model(model, _Streamed(files))
+    return update_model(model, _Streamed(files, _matched(columns, features)))
+
+
+def _matched(columns: Sequence[str], features: Sequence[str]) -> dict[str, int]:
+    """Each feature's position among as many columns: by name, or in order if names differ."""
+    exact = {name: j for j, name in enumerate(columns)}
+    loose = {folded(name): j for name, j in exact.items()}
+    found = {name: exact.get(name, loose.get(folded(name), -1)) for name in features}
+    if sorted(found.values()) == list(range(len(columns))):
+        return found
+    if crossed := misplaced(columns, features):
+        raise DataError(
+            f"The features given are not all the model's, so they go by position, but the model "
+            f"has {listing('column', crossed)} in another position. Give them in the order of "
+            f"its {listing('feature', features, 12)}."
+        )
+    return {name: j for j, name in enumerate(features)}
 
 
 def _one_batch(parts: list[Rows]) -> Batch:
@@ -137,15 +154,20 @@ class _Streamed:
     """Files as a source of batches."""
 
     files: Files
-    names: tuple[str, ...] | None = None
+    #: The features of the batches, each with its position among the files' own.
+    positions: dict[str, int] | None = None
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
-        return self.files.fold(partial(_summarize, summarize, self.names), combine)
+        return self.files.fold(partial(_summarize, summarize, self.positions), combine)
 
 
 def _summarize(
-    summarize: Callable[[Batch], T], names: tuple[str, ...] | None, rows: Rows
+    summarize: Callable[[Batch], T], positions: dict[str, int] | None, rows: Rows
 ) -> T | None:
-    X = replace(rows.X, names=names or rows.X.names)
+    X = rows.X
+    if positions is not None:
+        order = list(positions.values())
+        single = np.asarray(X.single)[order]
+        X = replace(X, values=X.values[:, order], names=tuple(positions), single=single)
     batch = as_batch(X, rows.y, rows.weights, rows.groups)
     return summarize(batch) if has_rows(batch) else None

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,8 +38,20 @@ def total_bytes(paths: Sequence[Path]) -> int:
     return sum(path.stat().st_size for path in paths if path.is_file())
 
 
+@cache
+def _first_reader() -> int:
+    """The process that first read a table. A forked child inherits its parent's answer."""
+    return os.getpid()
+
+
 def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet:
     """Open a table by its extension. `hints` are names that are expected in its header."""
+    if _first_reader() != os.getpid():
+        raise RuntimeError(
+            "This process was forked from one that had read a table, and Polars, which reads "
+            "tables, would hang in it. Start processes with the 'spawn' method: "
+            "multiprocessing.get_context('spawn')."
+        )
     suffix = path.suffix.lower()
     if layout.sheet is not None and suffix not in _WORKBOOKS:
         raise DataError(f"--sheet is for workbooks, and {path} is not one.")

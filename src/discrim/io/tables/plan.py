@@ -1,11 +1,12 @@
 """Which column plays which part: what the caller asks, and what the evidence decides."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from discrim.inputs.errors import DataError, listing
-from discrim.io.tables.sheet import Sheet
+from discrim.io.tables.sheet import Sheet, folded
 from discrim.io.tables.survey import COUNTS, ORDERED, Evidence
 
 Column = str | int
@@ -66,6 +67,20 @@ class Roles:
         unnamed = frozenset(numbered if sheet.named else ())
         fixed = chosen is not None or sheet.positional
         return cls(label, weights, groups, candidates, fixed, unnamed, tuple(sheet.columns))
+
+
+def misplaced(columns: Sequence[str], features: Sequence[str]) -> list[str]:
+    """The columns that have the name of a model's feature, but not its position.
+
+    The names that a table without a header gets, such as "column 2", identify nothing.
+    """
+    known = set(map(folded, features))
+    return [
+        name
+        for name, feature in zip(columns, features, strict=False)
+        if folded(name) in known and folded(name) != folded(feature)
+        if not re.fullmatch(r"column \d+", name)
+    ]
 
 
 def _one(sheet: Sheet, wanted: Column | None, option: str) -> str | None:

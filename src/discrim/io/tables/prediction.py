@@ -15,7 +15,7 @@ import polars as pl
 from discrim.engine.choice import one_pass_over
 from discrim.inputs.errors import DataError, listing
 from discrim.inputs.matrix import Matrix
-from discrim.io.atomic import PathLike
+from discrim.io.atomic import STANDARD_STREAM, PathLike, check_not_input
 from discrim.io.tables.cells import check_range, require_numbers
 from discrim.io.tables.findings import totals_row
 from discrim.io.tables.opening import (
@@ -27,13 +27,16 @@ from discrim.io.tables.opening import (
     report,
     total_bytes,
 )
-from discrim.io.tables.plan import Column, ColumnList, Request
+from discrim.io.tables.plan import Column, ColumnList, Request, misplaced
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, folded
 from discrim.io.tables.training import Reader
 from discrim.io.tables.truth import Agreement, count_pairs, label_columns
 from discrim.io.tables.writing import output_format, write_table
 from discrim.model.decisions import STATUSES
 from discrim.model.model import Model, as_model
+
+#: The confusion matrix grows with the square of the classes. Its nonzero cells are always given.
+_MOST_IN_MATRIX = 200
 
 
 @dataclass
@@ -65,7 +68,11 @@ class Predictions:
             "n_compared": agreement.n_rows,
             "classes": agreement.classes,
             "true_classes": agreement.truths,
-            "confusion": agreement.confusion,
+            "confusion": agreement.confusion if len(agreement.truths) <= _MOST_IN_MATRIX else None,
+            "pairs": [
+                {"true": truth, "predicted": chosen, "count": count}
+                for (truth, chosen), count in agreement.pairs.most_common()
+            ],
         }
 
 
@@ -110,8 +117,7 @@ def predict_table(
     """
     model, paths, target = as_model(model), as_paths(path), None if out is None else Path(out)
     to_workbook = output_format(target) == ".xlsx"
-    if target and target.exists() and any(p.exists() and target.samefile(p) for p in paths):
-        raise DataError(f"Writing {target} would overwrite an input. Name another file.")
+    check_not_input(target or STANDARD_STREAM, [*paths, layout.get("labels")])
     options = {"reject": reject, "top": top, "max_distance": max_distance}
     # A trial refuses at once whatever the model rules out.
     model.classify(np.empty((0, model.n_features)), reject, top, max_distance=max_distance)
@@ -235,6 +241,11 @@ class _Decider:
         names, d = self.model.features, self.model.n_features
         if self.request.features is not None:
             found = sheet.choose(self.request.features)
+            if crossed := misplaced(found, names or ()):
+                sheet.notes.append(
+                    f"The model has {listing('column', crossed)} in another position. The "
+                    "features were taken in the order given, and not by name."
+                )
         elif names and (sheet.named or all(sheet.find(names))):
             matched = sheet.find(names)
             if absent := [name for name, own in zip(names, matched, strict=True) if not own]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from discrim.inputs.errors import DataError
+from discrim.inputs.errors import DataError, printable
 from discrim.io.atomic import replacing
 from discrim.io.tables.cells import NUMBER, as_text, is_typed_number
 from discrim.io.tables.opening import PARQUET
@@ -45,7 +45,10 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None, dialect: Dial
     if dialect.separator == " " or suffix == ".tsv":
         dialect = replace(dialect, separator="," if suffix == ".csv" else "\t")
     if path is None:
-        return _write_text(frames, sys.stdout.buffer, replace(dialect, encoding="utf-8"))
+        if sys.stdout is None:
+            raise DataError("Standard output is closed. Name a file for the rows.")
+        dialect = replace(dialect, encoding="utf-8")
+        return _write_text(frames, sys.stdout.buffer, dialect, to_terminal=sys.stdout.isatty())
     with replacing(path) as temporary, ExitStack() as stack:
         if suffix == ".xlsx":
             return _write_workbook(iter(frames), temporary)
@@ -57,7 +60,9 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path | None, dialect: Dial
         return _write_text(frames, file, dialect)
 
 
-def _write_text(frames: Iterable[pl.DataFrame], file: Any, dialect: Dialect) -> list[str]:
+def _write_text(
+    frames: Iterable[pl.DataFrame], file: Any, dialect: Dialect, *, to_terminal: bool = False
+) -> list[str]:
     encoder, n_guarded = codecs.getincrementalencoder(dialect.encoding)(), 0
     for number, frame in enumerate(frames):
         columns = [_defused(column) for column in frame.iter_columns()]
@@ -66,7 +71,8 @@ def _write_text(frames: Iterable[pl.DataFrame], file: Any, dialect: Dialect) -> 
         safe = _unnamed(column for column, _ in columns)
         parts = [pl.DataFrame([names.to_list()], orient="row"), safe] if number == 0 else [safe]
         for part in parts:
-            text = part.write_csv(
+            shown = _unnamed(map(_printable, part.iter_columns())) if to_terminal else part
+            text = shown.write_csv(
                 include_header=False,
                 separator=dialect.separator,
                 line_terminator=dialect.newline,
@@ -98,13 +104,20 @@ def _defused(column: pl.Series) -> tuple[pl.Series, int]:
     return column, int(risky.sum())
 
 
+def _printable(column: pl.Series) -> pl.Series:
+    """Text with its control characters spelled out, so that a terminal does not act on them."""
+    if column.dtype != pl.String or not column.str.contains(r"\p{C}").any():
+        return column
+    return pl.Series([cell and printable(cell) for cell in column], dtype=pl.String)
+
+
 def _unnamed(columns: Iterable[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
 
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> list[str]:
     """Polars cannot append to a file, so blocks wait in parts that it then streams into one."""
-    with tempfile.TemporaryDirectory(prefix=".parts-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=path.name, dir=path.parent) as folder:
         parts = []
         try:
             for number, frame in enumerate(frames):
@@ -120,7 +133,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> list[str]:
 def _write_workbook(frames: Iterator[pl.DataFrame], path: Path) -> list[str]:
     import xlsxwriter
 
-    with tempfile.TemporaryDirectory(prefix=".parts-", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=path.name, dir=path.parent) as folder:
         options = {"constant_memory": True, "tmpdir": folder, "nan_inf_to_errors": True}
         try:
             with xlsxwriter.Workbook(path, options) as book:
