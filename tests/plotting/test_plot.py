@@ -318,3 +318,31 @@ def test_refusals_name_their_cause_and_draw_nothing(options, words):
     with pytest.raises(DataError, match=words):
         discrim.plot(quiet_fit(*blobs(), "lda"), **{"ax": figure} | options)
     assert not figure.axes
+
+
+def test_the_borders_of_many_classes_lie_within_a_cell_of_the_true_ones():
+    centers = np.indices((20, 20)).reshape(2, -1).T.astype(float)
+    model = discrim.from_gaussians(centers, [np.eye(2)])
+    ax = discrim.plot(model, centers, model.classes, Figure(), limits=[(0, 19), (0, 19)])
+    (line,) = (line for line in ax.lines if line.get_gid() == "boundary")
+    sides = line.get_xydata().reshape(-1, 3, 2)[:, :2]
+    # The true borders are the 2 × 19 lines at half-integers, each 512 cells long.
+    assert len(sides) == 2 * 19 * 512
+    assert abs(sides % 1 - 0.5).max(axis=1).min(axis=1).max() <= 19 / 512
+    assert len(ax.collections) == 2
+
+
+def test_many_classes_of_three_features_are_drawn_on_a_plane():
+    model = discrim.from_gaussians(np.random.default_rng(0).normal(size=(201, 3)), [np.eye(3)])
+    assert discrim.plot(model, ax=Figure()).name != "3d"
+    with pytest.raises(discrim.DataError, match="can show 200 classes"):
+        discrim.plot(model, ax=Figure(), features=[0, 1, 2])
+
+
+def test_many_classes_on_a_line_share_three_artists():
+    means = np.arange(400.0)[:, None]
+    model = discrim.from_gaussians(means, [np.eye(1)])
+    ax = discrim.plot(model, means, model.classes, Figure())
+    regions, _, _ = ax.collections
+    starts = [path.vertices[:, 0].min() for path in regions.get_paths()]
+    np.testing.assert_allclose(starts[1:], np.arange(399) + 0.5, atol=1e-6)

@@ -14,7 +14,7 @@ from discrim.model.model import as_model
 from discrim.plotting.guides import Guides
 from discrim.plotting.line import draw_line
 from discrim.plotting.plane import draw_plane
-from discrim.plotting.scene import INK, PLAIN, Scene, draw_legend, shortened
+from discrim.plotting.scene import INK, MOST_TRACED, PLAIN, Scene, draw_legend, shortened
 from discrim.plotting.space import draw_space
 from discrim.plotting.views import choose_view, rows_in_view, window
 
@@ -56,13 +56,20 @@ def plot(
     - `max_points`: more rows than this are sampled, and the figure says so. None draws all.
     """
     flat = isinstance(ax, Axes) and ax.name != "3d"
-    view = choose_view(as_model(model), features, at, most=2 if flat else 3)
+    model = as_model(model)
+    crowded = len(model.classes) > MOST_TRACED
+    view = choose_view(model, features, at, most=2 if flat or crowded else 3)
+    if crowded and len(view.names) == 3:
+        raise DataError(
+            f"A figure of three features can show {MOST_TRACED} classes, and the model has "
+            f"{len(model.classes):,}. Name one or two features."
+        )
     rows, m = rows_in_view(view, X, y, max_points), len(view.names)
     if pair is not None and not guides:
         raise DataError("A pair of classes is named only for guides, so ask for some.")
     construction = Guides.of(view, guides, pair) if guides else None
     extra = view.means[:0] if construction is None else construction.normal[:1]
-    width = 1.5 if len(view.means) <= 8 else 0.9
+    width = 1.5 if len(view.means) <= 8 else 0.3 if crowded else 0.9
     style = _LINE | {"linewidth": width} | normalize_kwargs(dict(line or {}), Line2D)
     scene = Scene(view, rows, window(view, rows, limits, extra), regions, means, ellipses, style)
     axes = _axes_for(ax, m)

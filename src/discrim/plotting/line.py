@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from discrim.geometry.curves import thresholds
 from discrim.inputs.arrays import Array
-from discrim.plotting.scene import Scene
+from discrim.plotting.scene import MOST_TRACED, Scene
 from discrim.plotting.views import SEED
 
 
@@ -14,6 +14,9 @@ def draw_line(ax: Axes, scene: Scene) -> None:
     (low, high), means = scene.limits[0], scene.view.means[:, 0]
     places, chosen = thresholds(scene.section, (2 * means - low - high) / (high - low))
     edges = [low, *scene.placed(places[:, None])[:, 0], high]
+    if len(means) > MOST_TRACED:
+        _draw_crowd(ax, scene, np.array(edges), chosen)
+        return
     for k, start, stop in zip(chosen, edges, edges[1:], strict=False) if scene.regions else ():
         ax.axvspan(start, stop, color=scene.tints[k], linewidth=0, zorder=0, gid="regions")
     for place in edges[1:-1]:
@@ -22,6 +25,27 @@ def draw_line(ax: Axes, scene: Scene) -> None:
         _draw_strips(ax, scene)
     else:
         _draw_densities(ax, scene, abs(scene.view.roots[:, 0, 0]))
+
+
+def _draw_crowd(ax: Axes, scene: Scene, edges: Array, chosen: Array) -> None:
+    """Very many classes, each on its own strip. An artist for each would take minutes to draw."""
+    n_classes, across = len(scene.view.means), ax.get_xaxis_transform()
+    if scene.regions:
+        ranges = list(zip(edges[:-1], np.diff(edges), strict=True))
+        ax.broken_barh(
+            ranges,
+            (0, 1),
+            facecolors=scene.tints[chosen],
+            transform=across,
+            zorder=0,
+            gid="regions",
+        )
+    points, codes = scene.rows.points[:, 0], scene.rows.codes
+    ax.scatter(points, codes, s=2, c=scene.row_colors, linewidths=0, rasterized=True, gid="rows")
+    if scene.means:
+        places = scene.view.means[:, 0]
+        ax.scatter(places, np.arange(n_classes), s=4, c=scene.shades, linewidths=0, gid="means")
+    ax.set(ylim=(-2, n_classes), ylabel="Position of the class")
 
 
 def _draw_densities(ax: Axes, scene: Scene, deviations: Array) -> None:

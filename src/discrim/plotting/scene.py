@@ -32,6 +32,8 @@ _CORNERS = {
 }
 #: Beyond this many classes, names would hide the figure.
 MOST_NAMES = 60
+#: Beyond this many, borders come from a grid, as tracing costs the square of the classes.
+MOST_TRACED = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,11 @@ class Scene:
     def colors(self) -> Array:
         """K × 3, from 0 to 1."""
         return np.array([to_rgb(color) for color in class_colors(len(self.view.means))])
+
+    @property
+    def row_colors(self) -> Array:
+        """The color of each row's class, or gray for a row with no label."""
+        return np.where(self.rows.codes[:, None] < 0, 0.35, self.colors[self.rows.codes])
 
     @property
     def tints(self) -> Array:
@@ -112,7 +119,10 @@ def draw_rows(ax: Any, scene: Scene) -> None:
     """The rows, smaller and fainter the more there are."""
     n = max(1, len(scene.rows.points))
     size, alpha = np.clip(300 / n**0.5, 4, 22), np.clip(7 / n**0.33, 0.45, 0.9)
-    for k, color, points in scene.groups():
+    groups = scene.groups()
+    if len(groups) > MOST_TRACED:
+        groups = [(0, scene.row_colors, scene.rows.points)]
+    for k, color, points in groups:
         ax.scatter(
             *points.T, s=size, color=color, marker=scene.marker(k), alpha=alpha, linewidths=0,
             zorder=2, rasterized=n > _CROWD, gid="rows",
@@ -124,10 +134,11 @@ def draw_means(ax: Any, scene: Scene) -> None:
     if not scene.means:
         return
     means = scene.view.means
+    size = min(30, 30 * MOST_TRACED / len(means)) if len(means) > 8 else 70
     style: dict[str, Any] = {"depthshade": False} if means.shape[1] == 3 else {}
     ax.scatter(
-        *means.T, s=30 if len(means) > 8 else 70, c=scene.shades, edgecolors="white",
-        linewidths=1.3, zorder=5, gid="means", **style,
+        *means.T, s=size, c=scene.shades, edgecolors="white",
+        linewidths=min(1.3, size / 20), zorder=5, gid="means", **style,
     )  # fmt: skip
     for tag, mean in zip(scene.tags, means, strict=False):
         ax.annotate(

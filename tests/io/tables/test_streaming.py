@@ -22,6 +22,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("discrim.io.tables.chunks.CHUNK_BYTES", 15_000)
     monkeypatch.setattr("discrim.io.tables.text._SMALL_BYTES", 0)
     monkeypatch.setattr("discrim.io.tables.typed.BLOCK_CELLS", 500)
+    monkeypatch.setattr("discrim.io.tables.parquet.BLOCK_CELLS", 500)
 
 
 def assert_same(model, expected):

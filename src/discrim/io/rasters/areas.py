@@ -96,7 +96,7 @@ def read_areas(
     from discrim.io.rasters.shapes import layers_of
 
     notes: list[str] = []
-    with open_scene(scene, nodata) as whole:
+    with open_scene(scene, nodata, beside=[areas]) as whole:
         bands = chosen_bands(whole.names, features, exclude)
         opened = whole.select(list(bands.values()))
         if layers_of(areas):
@@ -154,7 +154,7 @@ def _from_labels(
     scene: Scene, path: PathLike, progress: Progress | None, notes: list[str]
 ) -> tuple[_Pixels, Array, Array, Array]:
     """The covered pixels, the classes, and each pixel's class and group."""
-    with open_scene(path) as labels:
+    with open_scene(path, beside=[dataset.name for dataset in scene.datasets]) as labels:
         background, zeros = unlabelled_value(labels, scene), []
 
         def cover(window: Window) -> tuple[Array, Array, Array]:

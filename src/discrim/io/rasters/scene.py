@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import rasterio
@@ -22,6 +22,7 @@ from discrim.inputs.threads import thread_count
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.bands import band_names
 from discrim.io.rasters.grid import Grid
+from discrim.io.rasters.network import network_options
 
 #: A file that GDAL opens, a dataset that rasterio has open, or a sequence of either.
 SceneLike: TypeAlias = PathLike | Sequence[Any] | Any
@@ -138,12 +139,17 @@ class Scene:
 
 
 @contextmanager
-def gdal_settings() -> Iterator[None]:
-    """A bounded block cache, and threads for compression. A plain image is a scene too."""
+def gdal_settings(sources: Sequence[Any]) -> Iterator[None]:
+    """A bounded block cache, threads for compression, and no network for local sources."""
     with (
-        rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, GDAL_NUM_THREADS=str(thread_count())),
+        rasterio.Env(
+            GDAL_CACHEMAX=_CACHE_BYTES,
+            GDAL_NUM_THREADS=str(thread_count()),
+            **network_options(sources),
+        ),
         warnings.catch_warnings(),
     ):
+        # A plain image is a scene too.
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         yield
 
@@ -160,18 +166,23 @@ def reading(name: object) -> Iterator[None]:
 def is_raster(path: PathLike) -> bool:
     """Whether GDAL opens this as a raster. It also would a table of x, y and z, which is none."""
     try:
-        with gdal_settings(), rasterio.open(path) as dataset:
+        with gdal_settings([path]), rasterio.open(path) as dataset:
             return bool(dataset.driver != "XYZ" or Path(path).suffix.lower() == ".xyz")
     except RasterioIOError:
         return False
 
 
 @contextmanager
-def open_scene(given: SceneLike, nodata: float | None = None) -> Iterator[Scene]:
-    """The scene, open. `nodata` marks missing pixels beside what the files declare."""
+def open_scene(
+    given: SceneLike, nodata: float | None = None, *, beside: Sequence[PathLike] = ()
+) -> Iterator[Scene]:
+    """The scene, open. `nodata` marks missing pixels beside what the files declare.
+
+    `beside` names other files that are read while it is open, as one of them may be remote.
+    """
     several = isinstance(given, Iterable) and not isinstance(given, str | np.ndarray)
-    sources: Any = given if several else [given]
-    with gdal_settings(), ExitStack() as stack:
+    sources = list(cast(Iterable[Any], given)) if several else [given]
+    with gdal_settings([*sources, *beside]), ExitStack() as stack:
         datasets = [_opened(source, stack) for source in sources]
         if not datasets:
             raise DataError("The scene has no files. Give a raster, or one file for each band.")

@@ -15,6 +15,7 @@ from discrim.inputs.errors import DataError, listing, quoted, require
 from discrim.inputs.labels import missing_labels, sort_classes
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.grid import Grid, crs_name
+from discrim.io.rasters.network import vector_network
 from discrim.io.tables.findings import case_doubts
 from discrim.io.tables.sheet import folded, tidy
 
@@ -60,7 +61,8 @@ class Shapes:
 def layers_of(path: PathLike) -> list[str]:
     """The layers that have geometry. There are none in a file that is not a vector file."""
     try:
-        return [name for name, kind in pyogrio.list_layers(str(path)) if kind is not None]
+        with vector_network(pyogrio, path):
+            return [name for name, kind in pyogrio.list_layers(str(path)) if kind is not None]
     except pyogrio.errors.DataSourceError:
         return []
 
@@ -109,7 +111,8 @@ def _one_layer(path: PathLike, layer: str | None) -> str:
 def _features(path: PathLike, label: str | None, layer: str) -> tuple[Array, Array, Any]:
     """Each feature's geometry and label, and their coordinate system."""
     try:
-        meta, _, outlines, columns = pyogrio.raw.read(str(path), layer=layer, force_2d=True)
+        with vector_network(pyogrio, path):
+            meta, _, outlines, columns = pyogrio.raw.read(str(path), layer=layer, force_2d=True)
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise DataError(f"Cannot read the areas {path}: {error}") from error
     fields = list(meta["fields"])

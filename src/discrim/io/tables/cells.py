@@ -1,7 +1,9 @@
 """What cells mean: missing values, numbers with either decimal mark, and labels."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -53,10 +55,39 @@ class Numbers(NamedTuple):
 
 def as_text(column: pl.Series) -> pl.Series:
     """A column of any type as text. It loses its name, as Polars takes * or ^a$ for a pattern."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration):
+    if isinstance(column.dtype, pl.Extension):
+        return _extension_text(column.alias(""), column.dtype)
+    if column.dtype == pl.Duration:
+        return pl.Series([None if t is None else _elapsed(t) for t in column], dtype=pl.String)
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
         texts = [None if value is None else str(value) for value in column.to_list()]
         return pl.Series(texts, dtype=pl.String)
     return column.alias("").cast(pl.String)
+
+
+def _extension_text(column: pl.Series, dtype: pl.Extension) -> pl.Series:
+    """pandas' periods and intervals as pandas prints them, and other types as they are stored."""
+    stored = column.ext.storage()
+    if dtype.ext_name() not in ("pandas.period", "pandas.interval"):
+        return as_text(stored)
+    details = json.loads(dtype.ext_metadata() or "{}")
+    if dtype.ext_name() == "pandas.interval":
+        opening = "[" if details["closed"] in ("left", "both") else "("
+        closing = "]" if details["closed"] in ("right", "both") else ")"
+        left, right = (as_text(stored.struct.field(end)) for end in ("left", "right"))
+        return opening + left + ", " + right + closing
+    try:
+        from pandas import Period
+    except ImportError:  # The word keeps a period's ordinal from being taken for a measurement.
+        return f"period {details['freq']} " + as_text(stored)
+    names = {n: str(Period(ordinal=n, freq=details["freq"])) for n in stored.drop_nulls().unique()}
+    return pl.Series([names.get(n) for n in stored], dtype=pl.String)
+
+
+def _elapsed(duration: timedelta) -> str:
+    """A duration as a spreadsheet shows and reads it, such as 36:00:00."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    return f"{'-' * (duration < timedelta())}{hours:02}{str(rest)[1:]}"
 
 
 def is_typed_number(dtype: pl.DataType) -> bool:

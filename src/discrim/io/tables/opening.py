@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from discrim.inputs.errors import DataError, require
 from discrim.inputs.threads import as_worker
 from discrim.io.atomic import PathLike
-from discrim.io.tables.sheet import Layout, Sheet
+from discrim.io.tables.sheet import PARQUET, Layout, Sheet, member_files
 from discrim.io.tables.text import TextSheet
-from discrim.io.tables.typed import ArraySheet, ParquetSheet
+from discrim.io.tables.typed import ArraySheet
 
 T = TypeVar("T")
 
@@ -22,7 +22,6 @@ Paths = PathLike | Iterable[PathLike]
 Progress = Callable[[float, float | None], None]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
 
 
 def as_paths(data: Paths) -> list[Path]:
@@ -35,7 +34,8 @@ def as_paths(data: Paths) -> list[Path]:
 
 def total_bytes(paths: Sequence[Path]) -> int:
     """The size of the files. A pipe counts as nothing."""
-    return sum(path.stat().st_size for path in paths if path.is_file())
+    files = (file for path in paths for file in member_files(path))
+    return sum(file.stat().st_size for file in files if file.is_file())
 
 
 @cache
@@ -61,7 +61,9 @@ def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet
         from discrim.io.tables.workbook import WorkbookSheet
 
         return WorkbookSheet(path, layout, hints)
-    if suffix in PARQUET:
+    if suffix in PARQUET or path.is_dir():
+        from discrim.io.tables.parquet import ParquetSheet
+
         return ParquetSheet(path, layout)
     return ArraySheet(path, layout) if suffix == ".npy" else TextSheet(path, layout, hints)
 

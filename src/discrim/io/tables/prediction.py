@@ -28,7 +28,7 @@ from discrim.io.tables.opening import (
     total_bytes,
 )
 from discrim.io.tables.plan import Column, ColumnList, Request, misplaced
-from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, folded
+from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, folded, member_files
 from discrim.io.tables.training import Reader
 from discrim.io.tables.truth import Agreement, count_pairs, label_columns
 from discrim.io.tables.writing import output_format, write_table
@@ -71,7 +71,7 @@ class Predictions:
             "confusion": agreement.confusion if len(agreement.truths) <= _MOST_IN_MATRIX else None,
             "pairs": [
                 {"true": truth, "predicted": chosen, "count": count}
-                for (truth, chosen), count in agreement.pairs.most_common()
+                for (truth, chosen), count in sorted(agreement.pairs.items(), key=str)
             ],
         }
 
@@ -117,7 +117,8 @@ def predict_table(
     """
     model, paths, target = as_model(model), as_paths(path), None if out is None else Path(out)
     to_workbook = output_format(target) == ".xlsx"
-    check_not_input(target or STANDARD_STREAM, [*paths, layout.get("labels")])
+    inputs = chain.from_iterable(map(member_files, paths))
+    check_not_input(target or STANDARD_STREAM, [*inputs, layout.get("labels")])
     options = {"reject": reject, "top": top, "max_distance": max_distance}
     # A trial refuses at once whatever the model rules out.
     model.classify(np.empty((0, model.n_features)), reject, top, max_distance=max_distance)

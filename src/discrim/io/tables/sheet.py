@@ -16,12 +16,19 @@ from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError, listing
 from discrim.io.atomic import PathLike
 
+PARQUET = (".parquet", ".pq")
 MAX_COLUMNS = 100_000
 #: Typed files are read in blocks of about this many cells.
 BLOCK_CELLS = 1 << 21
 #: A workbook's cell on its way to another workbook. Its value is the first field that is not null.
 CELL = pl.Struct(
-    {"number": pl.Float64, "truth": pl.Boolean, "date": pl.Datetime("ms"), "text": pl.String}
+    {
+        "number": pl.Float64,
+        "truth": pl.Boolean,
+        "duration": pl.Duration("ms"),
+        "date": pl.Datetime("ms"),
+        "text": pl.String,
+    }
 )
 
 
@@ -176,6 +183,20 @@ def tidy(text: str) -> str:
 def folded(text: str) -> str:
     """A name with its letter case, spaces and underscores evened out."""
     return " ".join(tidy(text).casefold().replace("_", " ").split())
+
+
+def member_files(path: Path) -> list[Path]:
+    """A file itself, or the Parquet files beneath a folder, less its hidden and marker files."""
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if file.suffix.lower() in PARQUET and file.is_file()
+        if not any(
+            part.startswith((".", "_")) and "=" not in part for part in file.relative_to(path).parts
+        )
+    )
 
 
 def check_width(n_columns: int, name: str) -> None:

@@ -1,7 +1,7 @@
-"""Files whose columns have types: Parquet, and NumPy arrays with a file of labels."""
+"""NumPy arrays, with a file of labels."""
 
 from collections.abc import Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -15,53 +15,7 @@ from discrim.io.tables.sheet import BLOCK_CELLS, Block, Layout, Sheet, check_wid
 from discrim.io.tables.text import TextSheet
 
 
-class _Sliced(Sheet):
-    """A table of known shape, any run of whose rows can be read."""
-
-    def _set_shape(self, n_rows: int, header: list[str]) -> None:
-        check_width(len(header), self.name)
-        if not header:
-            raise DataError(f"{self.name} is empty.")
-        self._n_rows, self.columns = n_rows, column_names(header, self)
-        self.small = n_rows * len(header) <= BLOCK_CELLS
-
-    def _slice(self, rows: slice) -> pl.DataFrame:
-        raise NotImplementedError
-
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
-        size = max(256, BLOCK_CELLS // len(self.columns))
-        for rows in spans(self._n_rows, size) or [slice(0, 0)]:
-            frame = self._slice(rows)
-            frame.columns = self.columns
-            self.done = rows.stop / self._n_rows if self._n_rows else 1
-            yield Block(frame, np.arange(rows.start, rows.stop) + 1)
-
-
-class ParquetSheet(_Sliced):
-    """A Parquet file."""
-
-    def __init__(self, path: Path, layout: Layout) -> None:
-        super().__init__(path, layout)
-        path.stat()
-        with self._reading():
-            self._scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-            n_rows = self._scan.select(pl.len()).collect().item()
-            self._set_shape(n_rows, self._scan.collect_schema().names())
-
-    def _slice(self, rows: slice) -> pl.DataFrame:
-        with self._reading():
-            return self._scan.slice(rows.start, rows.stop - rows.start).collect()
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            reason = str(error).partition("\n")[0]
-            raise DataError(f"Cannot read {self.name} as Parquet: {reason}") from error
-
-
-class ArraySheet(_Sliced):
+class ArraySheet(Sheet):
     """A .npy file of rows by features. Its labels, if any, become a last column."""
 
     named, positional = False, True
@@ -77,7 +31,19 @@ class ArraySheet(_Sliced):
         self._labels = None if layout.labels is None else _labels(Path(layout.labels), len(values))
         self.label = None if self._labels is None else "label"
         check_width(values.shape[1], self.name)
-        self._set_shape(len(values), [""] * values.shape[1] + ["label"] * bool(self.label))
+        header = [""] * values.shape[1] + ["label"] * bool(self.label)
+        if not header:
+            raise DataError(f"{self.name} is empty.")
+        self._n_rows, self.columns = len(values), column_names(header, self)
+        self.small = len(values) * len(header) <= BLOCK_CELLS
+
+    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+        size = max(256, BLOCK_CELLS // len(self.columns))
+        for rows in spans(self._n_rows, size) or [slice(0, 0)]:
+            frame = self._slice(rows)
+            frame.columns = self.columns
+            self.done = rows.stop / self._n_rows if self._n_rows else 1
+            yield Block(frame, np.arange(rows.start, rows.stop) + 1)
 
     def _slice(self, rows: slice) -> pl.DataFrame:
         # Mapping the file afresh lets the pages of earlier blocks go.

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import fastexcel
@@ -9,9 +10,14 @@ import numpy as np
 import polars as pl
 
 from discrim.inputs.errors import DataError, listing
+from discrim.io.tables.cells import as_text
+from discrim.io.tables.extents import check_extents
 from discrim.io.tables.header import SAMPLE_ROWS, Grid, locate
 from discrim.io.tables.sheet import CELL, Block, Layout, Sheet
 from discrim.io.tables.xlsx import prepared
+
+#: A workbook stores a duration as a time so long after its epoch, which is in 1900 or 1904.
+_NEAR_EPOCH = r"^(1899|1900|1904)-[0-9-]{5} [0-9:.]+$"
 
 
 class WorkbookSheet(Sheet):
@@ -24,7 +30,8 @@ class WorkbookSheet(Sheet):
 
     def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
         super().__init__(path, layout)
-        data, self._faults = prepared(path.read_bytes())
+        check_extents(data := path.read_bytes(), self.name)
+        data, self._faults = prepared(data)
         try:
             self._book = fastexcel.read_excel(data)
             title = self._title(hints)
@@ -36,7 +43,13 @@ class WorkbookSheet(Sheet):
                 f"Cannot read {path} as a workbook ({reason}). Save it again as .xlsx with no "
                 "password, or rename it to .csv if it is text."
             ) from error
+        self._durations = self._duration_columns()
         self._cells = _as_exported(self._cells, self._read_as("float"))
+        for name, durations in self._durations.items():
+            texts = as_text(durations).zip_with(
+                durations.is_not_null(), self._cells[name].alias("")
+            )
+            self._cells.replace_column(self._cells.get_column_index(name), texts.alias(name))
         if layout.decimal == ",":
             self._cells = _with_commas(self._cells, self._read_as("boolean"))
         if layout.sheet is None and len(self._book.sheet_names) > 1:
@@ -78,6 +91,16 @@ class WorkbookSheet(Sheet):
         cells.columns = self._grid.fields
         return cells
 
+    def _duration_columns(self) -> dict[str, pl.Series]:
+        """The columns whose times all lie within a year of the epoch, as durations.
+
+        fastexcel does not tell a duration from a date. Either way, the stored number is kept.
+        """
+        names = [c.name for c in self._cells if c.alias("").str.contains(_NEAR_EPOCH).any()]
+        cells = self._read_as("duration") if names else self._cells
+        columns = {name: cells.get_column(name).alias("") for name in names}
+        return {name: c for name, c in columns.items() if (c <= timedelta(366)).all()}
+
     def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
         self.done = 1
         yield self._grid.cut(Block(self._cells, np.arange(1, self._cells.height + 1)), self)
@@ -86,10 +109,11 @@ class WorkbookSheet(Sheet):
         """Each cell with the type that it has here, since one column may mix them."""
         dtypes: tuple[fastexcel.DType, ...] = ("float", "boolean", "datetime")
         readings = [self._read_as(dtype)[block.rows - 1] for dtype in dtypes]
-        columns = {
-            text.name: _typed(text.alias(""), *(r[text.name].alias("") for r in readings))
-            for text in block.frame.iter_columns()
-        }
+        columns, none = {}, pl.Series(dtype=pl.Duration("ms")).clear(self._cells.height)
+        for text in block.frame.iter_columns():
+            duration = self._durations.get(text.name, none).gather(block.rows - 1)
+            others = (reading[text.name].alias("") for reading in readings)
+            columns[text.name] = _typed(text.alias(""), duration, *others)
         return pl.DataFrame(columns)
 
 
@@ -115,14 +139,19 @@ def _with_commas(texts: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def _typed(text: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series) -> pl.Series:
+def _typed(
+    text: pl.Series, duration: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series
+) -> pl.Series:
     """Text converts to neither a truth value nor a date, whatever it spells."""
-    cells = pl.DataFrame({"number": number, "truth": truth, "date": date, "text": text})
+    cells = pl.DataFrame(
+        {"number": number, "truth": truth, "duration": duration, "date": date, "text": text}
+    )
     is_truth, is_date = pl.col("truth").is_not_null(), pl.col("date").is_not_null()
     is_number = is_truth & ~pl.col("text").is_in(["TRUE", "FALSE"])
     typed = pl.struct(
         pl.when(is_number).then("number"),
         pl.when(is_truth).then("truth"),
+        "duration",
         pl.when(is_date & pl.col("text").str.contains("^[0-9]{4}-")).then("date"),
         "text",
     )

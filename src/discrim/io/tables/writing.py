@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import datetime, time
+from datetime import date, datetime, time, timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,7 @@ import polars as pl
 from discrim.inputs.errors import DataError, printable
 from discrim.io.atomic import replacing
 from discrim.io.tables.cells import NUMBER, as_text, is_typed_number
-from discrim.io.tables.opening import PARQUET
-from discrim.io.tables.sheet import CELL, Dialect
+from discrim.io.tables.sheet import CELL, PARQUET, Dialect
 
 _TEXT = (".csv", ".tsv", ".txt")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -147,6 +146,7 @@ def _fill(book: Any, frames: Iterator[pl.DataFrame]) -> None:
     """Write each cell by its type, so that no text is taken for a formula, link or number."""
     sheet, first, row = book.add_worksheet(), next(frames), 0
     day, instant = (book.add_format({"num_format": f"yyyy-mm-dd{t}"}) for t in ("", " hh:mm:ss"))
+    elapsed = book.add_format({"num_format": "[h]:mm:ss"})
     sheet.freeze_panes(1, 0)
     for frame in chain([pl.DataFrame([first.columns], orient="row"), first], frames):
         if row + frame.height > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
@@ -159,12 +159,30 @@ def _fill(book: Any, frames: Iterator[pl.DataFrame]) -> None:
                 if isinstance(cell, str):
                     _write_string(sheet, row, j, cell)
                 elif isinstance(cell, datetime):
-                    sheet.write_datetime(row, j, cell, day if cell.time() == time() else instant)
+                    sheet.write_datetime(
+                        row, j, _serial(cell), day if cell.time() == time() else instant
+                    )
                     # A date in too narrow a column shows as ####.
                     sheet.set_column(j, j, 19)
+                elif isinstance(cell, timedelta):
+                    sheet.write_number(row, j, _Exact(cell / timedelta(days=1)), elapsed)
+                elif isinstance(cell, float):
+                    sheet.write_number(row, j, _Exact(cell))
                 elif cell is not None:
                     sheet.write(row, j, cell)
             row += 1
+
+
+class _Exact(float):
+    """A float that XlsxWriter writes in full. It would round a plain one to 16 digits."""
+
+    def __format__(self, _: str) -> str:
+        return repr(float(self)).upper().removesuffix(".0")
+
+
+def _serial(moment: datetime) -> datetime | timedelta:
+    """XlsxWriter takes a moment of 1 January 1900 for a time of day, and would lose the day."""
+    return moment - datetime(1899, 12, 31) if moment.date() == date(1900, 1, 1) else moment
 
 
 def _value(cell: Any) -> Any:
@@ -186,7 +204,12 @@ def _write_string(sheet: Any, row: int, column: int, text: str) -> None:
 
 
 def _for_workbook(column: pl.Series) -> pl.Series:
-    """A spreadsheet keeps 15 digits, so longer integers go as text."""
-    long = column.dtype.is_integer() and (column.alias("").cast(pl.Float64).abs() >= 1e15).any()
-    typed = is_typed_number(column.dtype) or column.dtype == CELL
-    return column if typed and not long else as_text(column)
+    """A spreadsheet shows 15 digits, so exact numbers that have more go as text."""
+    if column.dtype.is_integer() or column.dtype.is_decimal():
+        text = as_text(column)
+        digits = text.str.replace(r"(\.[0-9]*?)0+$", "$1").str.replace_all(r"^[-0.]+|\.", "")
+        return text if (digits.str.len_bytes() > 15).any() else column
+    if column.dtype == pl.Duration:
+        # A spreadsheet cannot show a negative duration.
+        return as_text(column) if (column.alias("") < timedelta()).any() else column
+    return column if is_typed_number(column.dtype) or column.dtype == CELL else as_text(column)
