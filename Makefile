@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: demo test test-all lint docs bench
+.PHONY: demo test test-all test-widths lint docs bench
 
 demo: $(VENV)/.base
 	mkdir -p build
@@ -17,6 +17,10 @@ test: $(VENV)/.extra-test
 # Also tests PyTorch, a large download, and fails on any skip that tests/skips.py does not expect.
 test-all: $(VENV)/.extra-test $(VENV)/.extra-test-torch
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --strict-skips
+
+# The kernels at each vector width that this processor can run. Each width is compiled separately.
+test-widths: $(VENV)/.extra-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m widths tests/engine/test_widths.py
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .

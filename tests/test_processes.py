@@ -111,6 +111,76 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_file_is_replaced(pattern, tmp_path):
+    code = ONE_KERNEL.format("i8")
+    output(start(code, NUMBA_CACHE_DIR=str(tmp_path)))
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(b"")
+    assert output(start(code, NUMBA_CACHE_DIR=str(tmp_path))) == "[0, 1, 0]"
+    assert file.stat().st_size > 0
+
+
+@posix
+def test_a_cache_that_cannot_be_written_in_full(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
+    for _ in range(2):
+        process = start(limit, ONE_KERNEL.format("i8"), NUMBA_CACHE_DIR=str(tmp_path))
+        assert output(process) == "[0, 1, 0]"
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+@pytest.mark.parametrize(
+    ("setup", "environment"),
+    [("", {"NUMBA_DISABLE_JIT": "1"}), ("import sys; sys.modules['numba'] = None", {})],
+    ids=["disabled", "missing"],
+)
+def test_jobs_run_without_numba(setup, environment):
+    code = """
+        from scipy.sparse import csr_array
+        from discrim.engine import fallback
+        jobs = [("lda", X), ("qda", X), ("naive-bayes", csr_array(X))]
+        for method, rows in jobs:
+            assert (discrim.fit(rows, y[: rows.shape[0]], method).predict(X[:99]) == y[:99]).all()
+        print("numba" in fallback.failure.lower())
+    """
+    assert output(start(setup, LARGE, code, **environment)) == "True"
+
+
+def test_blas_is_left_as_it_was_found():
+    code = """
+        import threading, numpy
+        from threadpoolctl import threadpool_info, threadpool_limits
+        from discrim.inputs.threads import serial_blas
+
+        def counts():
+            return {library["num_threads"] for library in threadpool_info()}
+
+        def overlap():
+            with serial_blas():
+                entered.set()
+                first_left.wait()
+                seen.append(counts())
+
+        def set_own_limit():
+            with threadpool_limits(3):
+                seen.append(counts())
+
+        seen, entered, first_left = [counts()], threading.Event(), threading.Event()
+        second, later = threading.Thread(target=overlap), threading.Thread(target=set_own_limit)
+        with serial_blas():
+            second.start()
+            entered.wait()
+        first_left.set()
+        second.join()
+        seen.append(counts())
+        later.start()
+        later.join()
+        print(seen[0] == seen[2] == counts(), seen[1] <= {1}, seen[3] <= {3})
+    """
+    assert output(start(code, OPENBLAS_NUM_THREADS="2")) == "True True True"
+
+
 @posix
 @pytest.mark.parametrize("call", ["model.predict(endless)", 'discrim.fit(endless, labels, "lda")'])
 def test_ctrl_c_ends_a_call_that_would_run_for_minutes(call):

@@ -11,6 +11,7 @@ from scipy import sparse
 import discrim
 from discrim.engine import halves
 from discrim.engine.asks import Ask
+from discrim.engine.forms import Linear
 from discrim.inputs.arrays import to_host
 from discrim.inputs.matrix import Matrix
 
@@ -66,6 +67,55 @@ def test_a_bad_stored_value_is_named():
     ):
         with pytest.raises(discrim.DataError, match="row 17, column 4"):
             call(sparse.csr_array(rows))
+
+
+def malformed(container, part, position, value):
+    """A sparse matrix with one entry of an index array replaced."""
+    rows = container(X)
+    getattr(rows, part)[position] = value
+    return rows
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        (malformed(sparse.csr_array, "indices", 8, 9), "value 8 has the column index 9"),
+        (malformed(sparse.csr_matrix, "indices", 0, -1), "column index -1"),
+        (malformed(sparse.csr_array, "indices", -1, 2**30), "column index 1073741824"),
+        (malformed(sparse.csc_array, "indices", 3, 300), "row index 300"),
+        (malformed(sparse.bsr_array, "indices", 0, 9), "column index 9"),
+        (malformed(sparse.coo_array, "row", 3, 300), "row index 300"),
+        (malformed(sparse.csr_array, "indptr", 5, 10**6), "indptr"),
+        (malformed(sparse.csr_array, "indptr", 0, -4), "indptr"),
+        (malformed(sparse.csr_array, "indptr", -1, 10**6), "indptr"),
+        (malformed(sparse.csc_array, "indptr", -1, 0), "indptr"),
+    ],
+)
+def test_a_malformed_sparse_matrix_is_refused(rows, words):
+    model = discrim.fit(X, y, "diagonal")
+    for call in (model.predict, model.classify, lambda rows: discrim.fit(rows, y, "perceptron")):
+        with pytest.raises(discrim.DataError, match=words):
+            call(rows)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+@pytest.mark.parametrize("method", ["lda", "qda"])
+def test_jax_arrays_are_scored_in_float64(method, dtype):
+    jnp = pytest.importorskip("jax.numpy")
+    rows, weights = jnp.asarray(10 * X).astype(dtype), np.arange(300) % 3
+    host = np.asarray(rows, np.float64)
+    model = discrim.fit(rows, jnp.asarray(y), method, sample_weight=jnp.asarray(weights))
+    expected = discrim.fit(host, y, method, sample_weight=weights)
+    assert_allclose(model.predict_proba(rows), expected.predict_proba(host), atol=1e-12)
+    assert_array_equal(model.predict(rows), expected.predict(host))
+
+
+def test_a_device_without_float64_is_read_on_the_host():
+    host = X.astype(np.float32)
+    rows = strict.asarray(host, device=strict.Device("no_float64"))
+    assert_allclose(
+        discrim.fit(rows, y, "qda").scores(rows), discrim.fit(host, y, "qda").scores(host)
+    )
 
 
 @pytest.fixture(params=["strict", "torch", "torch-cuda", "cupy"])
@@ -138,3 +188,25 @@ def test_a_float16_first_pass_changes_no_label(method, unit, shift, dtype, libra
     found = halves.score(model.rule, Matrix(there), slice(None), Ask.LABELS)
     assert_array_equal(to_host(found.best), model.predict(rows))
     assert_array_equal(to_host(model.predict(there)), model.predict(rows))
+
+
+def test_labels_hold_where_pytorch_would_sum_in_float16():
+    torch = pytest.importorskip("torch")
+
+    class ReducedPrecisionSums(torch.overrides.TorchFunctionMode):
+        """What PyTorch's defaults allow on a GPU: a float16 product's partial sums are float16."""
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            if function.__name__.strip("_") in ("matmul", "mm") and result.dtype == torch.float16:
+                left, right = args
+                return sum(left[:, j, None] * right[j] for j in range(len(right)))
+            return result
+
+    # The scores are 4096 and 3000, but a float16 sum of ones stops growing at 2048.
+    d = 4096
+    rule = Linear(np.zeros(d), np.c_[np.ones(d), np.zeros(d)], np.array([0, 3000.0]))
+    rows = np.ones((2, d), np.float32)
+    with ReducedPrecisionSums():
+        found = halves.score(rule, Matrix(torch.asarray(rows)), slice(None), Ask.LABELS)
+    assert found.best.tolist() == [0, 0]

@@ -13,14 +13,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
-from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from discrim.engine import halves, portable, posterior, sparse
+from discrim.engine import compiled, fallback, halves, portable, posterior, sparse
 from discrim.engine.asks import Ask
 from discrim.engine.factors import LowRank
 from discrim.engine.forms import Expanded, Form, Linear, multiplications
@@ -30,7 +28,6 @@ from discrim.inputs.arrays import Array, is_sparse, on_device, on_gpu
 #: Work is counted in the time that the portable engine takes over one cell, about a nanosecond.
 FUSED_WORK = 1 << 18
 FUSED_WORK_ONCE_LOADED = 1 << 10
-_FUSED = "discrim.engine.fused"
 #: A row costs about as much as this many more cells, whatever its length.
 _ROW_OVERHEAD = 8
 #: Beyond this width a tile of rows outgrows the cache.
@@ -61,18 +58,13 @@ def one_pass_over(n_bytes: float) -> Iterator[None]:
 
 def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> ModuleType:
     (n, d), least = values.shape, FUSED_WORK
-    if same_bits and _FUSED in sys.modules:
+    if same_bits and fallback.KERNEL_PACKAGE in sys.modules:
         least = FUSED_WORK_ONCE_LOADED
     elif (cells := _job_cells.get()) is not None:
         n, least = max(n, cells / max(d, 1)), _LOADING_WORK
     if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
         return portable
-    return _fused()
-
-
-@cache
-def _fused() -> ModuleType:
-    return import_module(_FUSED)
+    return compiled if fallback.failure is None else portable
 
 
 def for_rows(rows: Any) -> ModuleType:
@@ -82,7 +74,7 @@ def for_rows(rows: Any) -> ModuleType:
 
 def softmax(scores: Array) -> Array:
     """The posteriors of n × K scores on the host, which may be overwritten."""
-    engine = posterior if _by_work(scores) is portable else _fused()
+    engine = posterior if _by_work(scores) is portable else compiled
     return np.asarray(engine.softmax(scores))
 
 

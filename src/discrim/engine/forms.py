@@ -13,7 +13,7 @@ import numpy as np
 
 from discrim.engine.factors import Factors, Triangular
 from discrim.inputs.arrays import AnyArray, Array, Frozen, beside, namespace, on_gpu, to_host
-from discrim.inputs.matrix import spans
+from discrim.inputs.matrix import Matrix, spans
 
 T = TypeVar("T")
 Metric: TypeAlias = str | Callable[[Array, Array], float]
@@ -227,6 +227,12 @@ class Nearest(_Cached):
 
 
 Form: TypeAlias = Linear | Quadratic | Nearest
+
+
+def check_width(form: Form, X: Matrix) -> None:
+    """Raise IndexError unless the rows have the form's features. Kernels rely on that."""
+    if X.shape[1] != len(form.center):
+        raise IndexError(f"The rows have {X.shape[1]} features, and the rule {len(form.center)}.")
 
 
 def multiplications(form: Form) -> int:

@@ -1,9 +1,11 @@
 """Labels on a GPU, sought first in float16, which its tensor cores multiply ten times faster.
 
 As on the host, rows whose winner is within the rounding bound are scored again in float64.
-The bound takes products to be summed in float32, as PyTorch and CuPy do by default.
+The bound assumes that products are summed in float32, which `_product` ensures.
 """
 
+from contextlib import suppress
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from discrim.engine import portable
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.forms import Form, Quadratic, block_cells
 from discrim.engine.rounding import bound_terms, rounding_bound
-from discrim.inputs.arrays import AnyArray, Array, beside, namespace
+from discrim.inputs.arrays import AnyArray, Array, beside, library_of, namespace
 from discrim.inputs.matrix import Matrix, spans
 
 #: Rows and offsets below this size, in deviations, give sums that float16 can hold.
@@ -86,16 +88,29 @@ def _rough_scores(form: Form, halved: _Halved, block: AnyArray) -> tuple[AnyArra
     rows[:, :d], rows[:, d:] = scaled, 1
     size = xp.linalg.vector_norm(scaled, axis=1) ** 2
     if not isinstance(form, Quadratic):
-        return rows @ halved.matrix, size
+        return _product(rows, halved.matrix), size
     r = len(form.used)
     runs = spans(halved.matrix.shape[1], r * max(1, 16 * block_cells(block) // (n * r)))
-    parts = (xp.reshape(rows @ halved.matrix[:, run], (n, -1, r)) for run in runs)
+    parts = (xp.reshape(_product(rows, halved.matrix[:, run]), (n, -1, r)) for run in runs)
     return halved.bias - 0.5 * xp.concat([_squared_lengths(part) for part in parts], axis=1), size
+
+
+def _product(rows: AnyArray, matrix: AnyArray) -> AnyArray:
+    """The product of two float16 matrices, summed in float32.
+
+    CuPy and NumPy always sum so. By default PyTorch may add partial sums in the result's dtype,
+    so it is asked for a float32 result. Its global settings are left alone.
+    """
+    if library_of(rows) != "torch":
+        return rows @ matrix
+    torch = import_module("torch")
+    with torch.autocast(rows.device.type, enabled=False):
+        # This form needs PyTorch 2.8, a GPU, and that float16 accumulation was not asked for.
+        with suppress(TypeError, RuntimeError):
+            return torch.mm(rows, matrix, out_dtype=torch.float32)
+        return rows.float() @ matrix.float()
 
 
 def _squared_lengths(white: AnyArray) -> AnyArray:
     xp = namespace(white)
-    # Only PyTorch sums the squares of float16 in float32.
-    if not hasattr(white, "is_cuda"):
-        white = xp.astype(white, xp.float32)
-    return xp.astype(xp.linalg.vector_norm(white, axis=-1), xp.float32) ** 2
+    return xp.linalg.vector_norm(xp.astype(white, xp.float32, copy=False), axis=-1) ** 2

@@ -19,7 +19,7 @@ from discrim.engine.forms import (
     squared_norms,
 )
 from discrim.engine.rounding import DOUBTFUL, LARGEST_SIZE, bound_terms, rounding_bound
-from discrim.engine.sums import Sums, Tally
+from discrim.engine.sums import Sums, Tally, checked
 from discrim.inputs.arrays import AnyArray, Array, beside, namespace, on_device, row_maxima, to_host
 from discrim.inputs.matrix import Matrix, spans
 
@@ -98,6 +98,7 @@ def _sorted_blocks(edges: Array, size: int) -> Iterator[tuple[slice, slice]]:
         start = stop
 
 
+@checked
 def accumulate(tally: Tally) -> Sums:
     """Sum by class. The standard has no scatter-add, so rows are sorted and summed by product."""
     X, codes, weights, pivots, _ = tally
@@ -214,6 +215,21 @@ def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None
         return finish(ask, best, scores, top)
     offsets *= product.sensitivity
     return finish(ask, _leaders(form, squared_norms(offsets), scores, top), scores, top)
+
+
+def score_in_blocks(
+    form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None
+) -> Scored:
+    """`score` for a run of host rows of any length, such as one that was sized for a kernel."""
+    n = rows.stop - rows.start
+    values = None if ask is Ask.LABELS else np.empty((n, len(form.bias)))
+    result = Scored(np.zeros(n, np.intp), values, np.empty(n))
+    for run in spans(n, rows_per_block(form, X.values, ask)):
+        found = score(form, X, slice(rows.start + run.start, rows.start + run.stop), ask)
+        for whole, part in zip(result, found, strict=True):
+            if whole is not None and part is not None:
+                whole[run] = part
+    return result
 
 
 def _cleared(form: Form, offsets: AnyArray, scores: AnyArray, top: AnyArray) -> bool:

@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from discrim.engine import portable
 from discrim.engine.asks import Ask, Scored
 from discrim.engine.factors import Diagonal
-from discrim.engine.forms import Form, Linear, Quadratic
-from discrim.engine.portable import rows_by_class
+from discrim.engine.fallback import falls_back_to
+from discrim.engine.forms import Form, Linear, Quadratic, check_width
 from discrim.engine.rounding import bound_terms
-from discrim.engine.sums import Sums, Tally
+from discrim.engine.sums import Sums, Tally, checked
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix, spans
 from discrim.inputs.threads import parallel_map
@@ -18,24 +19,26 @@ from discrim.inputs.threads import parallel_map
 _SHARED_VALUES = 1 << 17
 
 
+@falls_back_to(portable.accumulate)
+@checked
 def accumulate(tally: Tally) -> Sums:
     """Diagonal sums. Each absent value is a zero, which lies at −pivot."""
     from discrim.engine.fused.compiler import read_only
-    from discrim.engine.fused.stored import add_stored
+    from discrim.engine.fused.stored import add_stored, csr_arrays
 
     X, codes, weights, pivots, _ = tally
-    order, edges = rows_by_class(codes, weights, len(pivots), pivots)
+    order, edges = portable.rows_by_class(codes, weights, len(pivots), pivots)
     weights = np.ones(len(codes)) if weights is None else weights
-    parts = X.values.data, X.values.indices, X.values.indptr, codes, weights, pivots
-    data, indices, starts, codes, weights, pivots = map(read_only, map(np.ascontiguousarray, parts))
+    matrix = csr_arrays(X.values)
+    codes, weights, pivots = (read_only(np.ascontiguousarray(a)) for a in (codes, weights, pivots))
     sums = np.zeros((*pivots.shape, 4))
 
     # Class by class, the sums stay in the cache and no two threads share any.
     def add(classes: slice) -> None:
         rows = order[edges[classes.start] : edges[classes.stop]]
-        add_stored(data, indices, starts, rows, codes, weights, pivots, sums)
+        add_stored(matrix, rows, codes, weights, pivots, sums)
 
-    step = len(pivots) if len(data) < _SHARED_VALUES else max(1, len(pivots) // 16)
+    step = len(pivots) if len(matrix.data) < _SHARED_VALUES else max(1, len(pivots) // 16)
     parallel_map(add, spans(len(pivots), step))
     stored, stored_weight, first, second = np.moveaxis(sums, 2, 0)
     counts, totals = np.diff(edges), np.bincount(codes, weights, len(pivots))
@@ -58,10 +61,12 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     return max(1, min(max(n // 8, (1 << 21) // cost), (1 << 26) // cost))
 
 
+@falls_back_to(portable.score_in_blocks)
 def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
     """Score some rows in float64, where they lie."""
     from discrim.engine.fused.stored import score_stored
 
+    check_width(form, X)
     if "sparse" not in form.layouts:
         form.layouts["sparse"] = _about_origin(form)
     return score_stored(X.values, rows, form.layouts["sparse"], ask, out)

@@ -1,12 +1,20 @@
 """What an accumulation pass is asked for, and what it gives."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+
 from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import Matrix
+from discrim.inputs.errors import DataError
+from discrim.inputs.limits import MAX_MAGNITUDE
+from discrim.inputs.matrix import Matrix, first_out_of_range, spans
 
 #: How much scatter to keep: each class's diagonal, the pooled matrix too, or each class's matrix.
 Scatter: TypeAlias = Literal["diagonal", "pooled", "per-class"]
+
+_SMALLEST_NORMAL = float(np.finfo(np.float64).smallest_normal)
 
 
 def matrix_count(scatter: Scatter, n_classes: int) -> int:
@@ -37,3 +45,57 @@ class Sums(NamedTuple):
     first: Array  # (K, d): Σ w z
     second: Array  # (K, d): Σ w z ∘ z
     products: Array  # (n_matrices, d, d): Σ w zᵀz
+
+
+def check_indices(indices: Array, size: int, what: str) -> None:
+    """Raise IndexError unless every index lies in range(size). Kernels check none themselves."""
+    if (position := first_out_of_range(indices, size)) is not None:
+        raise IndexError(f"The {what} {indices[position]} is not between 0 and {size - 1}.")
+
+
+def checked(accumulate: Callable[[Tally], Sums]) -> Callable[[Tally], Sums]:
+    """Decorate an accumulation pass with the checks of its input and of float64's range."""
+
+    @wraps(accumulate)
+    def call(tally: Tally) -> Sums:
+        _check_shapes(tally)
+        check_indices(tally.codes, len(tally.pivots), "class code")
+        sums = accumulate(tally)
+        _check_magnitudes(tally, sums)
+        if tally.weights is not None:
+            _check_class_weights(sums)
+        return sums
+
+    return call
+
+
+def _check_shapes(tally: Tally) -> None:
+    n_weights = len(tally.codes if tally.weights is None else tally.weights)
+    if tally.X.shape != (len(tally.codes), tally.pivots.shape[1]) or n_weights != len(tally.codes):
+        raise IndexError(
+            f"Rows of shape {tally.X.shape} do not match {len(tally.codes)} class codes, "
+            f"{n_weights} weights and pivots of shape {tally.pivots.shape}."
+        )
+
+
+def _check_magnitudes(tally: Tally, sums: Sums) -> None:
+    """Refuse a value beyond MAX_MAGNITUDE. The rows are read again only if the sums allow one."""
+    X, weights = tally.X, tally.weights
+    least_weight = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=np.inf))
+    # Each term w z² is at most its sum, which bounds z = x − pivot.
+    farthest = (abs(float(sums.second.max(initial=0))) / least_weight) ** 0.5
+    if float(np.abs(tally.pivots).max(initial=0)) + farthest > MAX_MAGNITUDE:
+        for run in spans(X.shape[0], max(1, (1 << 20) // X.shape[1])):
+            counted = slice(None) if weights is None else weights[run] > 0
+            rows = np.arange(run.start, run.stop)[counted]
+            X.check(X.dense(run)[counted], rows, missing_ok=True)
+
+
+def _check_class_weights(sums: Sums) -> None:
+    """Refuse a class whose total weight is subnormal, since its sums have lost their digits."""
+    least = sums.weights.min(where=sums.weights > 0, initial=np.inf)
+    if least < _SMALLEST_NORMAL:
+        raise DataError(
+            f"The weights of a class sum to {least:.3g}, which is too small to compute with in "
+            "float64. Multiply the weights by a constant, or set those to zero."
+        )

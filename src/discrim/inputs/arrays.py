@@ -28,12 +28,26 @@ def is_dask(values: object) -> bool:
 
 
 def on_device(values: object) -> bool:
-    """Whether this is an array of PyTorch, CuPy or another array API library."""
+    """Whether this is an array of PyTorch, CuPy or another array API library.
+
+    The engines write into their temporaries, so immutable arrays, such as JAX's, do not count.
+    They are read on the host, as anything else that NumPy can convert.
+    """
     if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack__"):
         return False
     import array_api_compat
 
-    return bool(array_api_compat.is_array_api_obj(values))
+    return bool(
+        array_api_compat.is_array_api_obj(values) and array_api_compat.is_writeable_array(values)
+    )
+
+
+def supports_float64(values: AnyArray) -> bool:
+    """Whether the array's device computes in float64. Apple's GPUs, for example, do not."""
+    import array_api_compat
+
+    info = namespace(values).__array_namespace_info__()
+    return "float64" in info.dtypes(device=array_api_compat.device(values), kind="real floating")
 
 
 def on_gpu(values: object) -> bool:
@@ -72,7 +86,7 @@ def to_host(values: AnyArray) -> Array:
         return np.asarray(values.float() if "bfloat" in str(values.dtype) else values)
     if library_of(values) == "cupy":
         return np.asarray(values.get())
-    return np.array(np.from_dlpack(values, device="cpu"))
+    return np.array(np.from_dlpack(values, device="cpu") if on_device(values) else values)
 
 
 def row_maxima(values: AnyArray) -> AnyArray:

@@ -13,6 +13,7 @@ from discrim.inputs.arrays import (
     library_of,
     namespace,
     on_device,
+    supports_float64,
     to_host,
 )
 from discrim.inputs.errors import DataError, columns_named
@@ -20,6 +21,7 @@ from discrim.inputs.limits import MAX_MAGNITUDE
 
 EPSILON_32 = float(np.finfo(np.float32).eps)
 EPSILON_64 = float(np.finfo(np.float64).eps)
+_AXES = ("row", "column")
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,8 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
         from discrim.inputs.frames import read_frame
 
         return Matrix(*read_frame(X, wanted))
+    if on_device(X) and not supports_float64(X):
+        X = to_host(X)
     values: Any = X if is_sparse(X) or on_device(X) else _as_array(X)
     if values.ndim != 2:
         raise DataError(
@@ -141,10 +145,54 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
     return Matrix(values, single="float32" in kind if kind else values.dtype.char == "f")
 
 
+def first_out_of_range(indices: Array, size: int) -> int | None:
+    """The position of the first index that is not in range(size), if there is one."""
+    # Seen as unsigned, a negative index is huge, so one pass checks both ends.
+    unsigned = indices.view(indices.dtype.str.replace("i", "u"))
+    limit = min(size, np.iinfo(indices.dtype).max + 1)
+    if not indices.size or int(unsigned.max()) < limit:
+        return None
+    return int((unsigned >= limit).argmax())
+
+
 def _as_csr(values: Any) -> Any:
+    """A CSR array whose indices are in range. Neither SciPy's routines nor kernels check them."""
     from scipy.sparse import csr_array
 
+    if values.format == "coo":
+        for indices, size, axis in zip(values.coords, values.shape, _AXES, strict=True):
+            _check_sparse_indices(indices, size, axis)
+    else:
+        values = values if hasattr(values, "indptr") else values.tocsr()
+        _check_compressed(values)
     return csr_array(values, dtype=np.float64 if values.dtype.char in "?eg" else None)
+
+
+def _check_compressed(values: Any) -> None:
+    """Check the index arrays of a CSR, CSC or BSR matrix."""
+    major, minor = (1, 0) if values.format == "csc" else (0, 1)
+    shape = np.floor_divide(values.shape, getattr(values, "blocksize", 1)).tolist()
+    indptr, n_stored = values.indptr, min(len(values.indices), len(values.data))
+    if (
+        len(indptr) != shape[major] + 1
+        or indptr[0] != 0
+        or indptr[-1] > n_stored
+        or (indptr[1:] < indptr[:-1]).any()
+    ):
+        raise DataError(
+            f"The sparse matrix X is malformed: its indptr must hold {shape[major] + 1:,} offsets "
+            f"that start at 0, never decrease, and do not exceed its {n_stored:,} stored values."
+        )
+    _check_sparse_indices(values.indices[: indptr[-1]], shape[minor], _AXES[minor])
+
+
+def _check_sparse_indices(indices: Array, size: int, axis: str) -> None:
+    if (position := first_out_of_range(indices, size)) is not None:
+        raise DataError(
+            f"The sparse matrix X is malformed: stored value {position} has the {axis} index "
+            f"{indices[position]}, which is not between 0 and {size - 1}. If the indices count "
+            "from 1, subtract 1. Otherwise check the shape."
+        )
 
 
 def _as_array(X: Any) -> Array:
@@ -152,6 +200,8 @@ def _as_array(X: Any) -> Array:
         values = np.asarray(X)
         if values.dtype.kind == "O":
             values = values.astype(np.float64)
+        elif values.dtype.kind == "V" and np.can_cast(values.dtype, np.float32):
+            values = values.astype(np.float32)  # An extension type, such as JAX's bfloat16.
     except (TypeError, ValueError) as error:
         raise DataError("Expected rows of numbers, all of one length.") from error
     if values.dtype.kind not in "biuf":

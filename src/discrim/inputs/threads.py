@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,8 +49,8 @@ def _one_thread(abandoned: threading.Event) -> Iterator[None]:
         _state.abandoned = before
 
 
-class _SerialBlas:
-    """Holds BLAS to one thread. The setting is the process's, so the last caller restores it."""
+class _SharedBlasLimit:
+    """Holds process-wide BLAS pools to one thread. The last caller to leave restores them."""
 
     def __init__(self) -> None:
         self._lock, self._callers = threading.Lock(), 0
@@ -58,7 +58,8 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._callers:
-                self._limit = _controller().limit(limits=1, user_api="blas")
+                self._limit = _blas_libraries().shared.limit(limits=1)
+                self._release_ownership()
             self._callers += 1
 
     def __exit__(self, *_: object) -> None:
@@ -66,26 +67,58 @@ class _SerialBlas:
             self._callers -= 1
             if not self._callers:
                 self._limit.restore_original_limits()
+                self._release_ownership()
+
+    @staticmethod
+    def _release_ownership() -> None:
+        """Let other threads change the limit, since another may be the last to leave.
+
+        threadpoolctl reserves OpenBLAS for the thread that last set its limit, until that thread
+        leaves its outermost `with` block. An empty block ends the reservation and changes nothing.
+        """
+        with _blas_libraries().shared.limit(limits=None):
+            pass
+
+
+class _BlasLibraries(NamedTuple):
+    """threadpoolctl's controllers of the loaded BLAS libraries, by the scope of their limit."""
+
+    shared: Any
+    per_thread: Any
 
 
 @cache
-def _controller() -> Any:
+def _blas_libraries() -> _BlasLibraries:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController()
+    blas = ThreadpoolController().select(user_api="blas")
+    shared: list[str] = []
+    per_thread: list[str] = []
+    for library in blas.info():
+        is_local = library["internal_api"] == "mkl" or (
+            library["internal_api"] == "openblas" and library["threading_layer"] == "openmp"
+        )
+        (per_thread if is_local else shared).append(library["filepath"])
+    return _BlasLibraries(blas.select(filepath=shared), blas.select(filepath=per_thread))
 
 
 @cache
-def _serial_blas(process_id: int) -> _SerialBlas:
-    return _SerialBlas()
+def _shared_blas_limit(process_id: int) -> _SharedBlasLimit:
+    return _SharedBlasLimit()
 
 
-def serial_blas() -> AbstractContextManager[None]:
+# Made now, since two threads that raced to make it would each get a counter of their own.
+_shared_blas_limit(os.getpid())
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread, for work that has threads of its own.
 
     Idle BLAS threads also spin for a while after a call, which would halve the next pass's speed.
     """
-    return _serial_blas(os.getpid())
+    with _shared_blas_limit(os.getpid()), _blas_libraries().per_thread.limit(limits=1):
+        yield
 
 
 def blas_for(multiplications: float) -> AbstractContextManager[None]:

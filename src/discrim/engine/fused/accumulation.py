@@ -1,14 +1,23 @@
 """The accumulation kernel.
 
 Each row is centered on its class's pivot and added to the class's sums. For products it is also
-copied into a buffer, and a full buffer is folded into the upper triangle of its matrix.
+copied into a buffer, and a full buffer is flushed into the upper triangle of its scatter matrix
+as one rank-k update.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.fused.cells import LANE_BYTES, LANES, flat, load_some, per_line, transpose
+from discrim.engine.fused.cells import (
+    LANE_BYTES,
+    LANES,
+    Block,
+    flat,
+    load_some,
+    per_line,
+    transpose,
+)
 from discrim.engine.fused.compiler import (
     aligned_zeros,
     helper,
@@ -29,7 +38,7 @@ from discrim.engine.fused.vectors import (
     store,
     zeros,
 )
-from discrim.engine.sums import Sums, Tally
+from discrim.engine.sums import Sums, Tally, checked
 from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import spans
 from discrim.inputs.threads import parallel_map, thread_count, until_abandoned
@@ -38,7 +47,7 @@ from discrim.inputs.threads import parallel_map, thread_count, until_abandoned
 DEPTH = REGISTER_BYTES // 8
 #: The rows of a column-major block that are transposed at once.
 STAGED_ROWS = 64
-#: How far ahead of a row memory is fetched, in cache lines.
+#: How far ahead of a row memory is prefetched, in cache lines.
 AHEAD = 32
 #: From this width on, threads can share a matrix, though each then centers every row for itself.
 _BANDED_WIDTH = 256
@@ -52,7 +61,7 @@ class _State(NamedTuple):
     #: The rows that a buffer holds.
     capacity: int
     #: The classes that this thread adds, and the strips of their matrices: every `bands`th.
-    mine: Array
+    is_assigned: Array
     band: int
     bands: int
     pivots: Array
@@ -64,10 +73,10 @@ class _State(NamedTuple):
 
 
 @helper
-def _fold(state: _State, slot: Any) -> None:
+def _flush(state: _State, slot: Any) -> None:
     """Add zᵀz, over a buffer's rows, to the blocks on and above its matrix's diagonal.
 
-    The buffer holds strips of LANES columns, `capacity` rows each, so both operands are runs.
+    The buffer holds strips of LANES columns, `capacity` rows each, so both operands are contiguous.
     """
     width, capacity, buffer, products = state.width, state.capacity, state.buffers, state.products
     like, at, count = zeros(buffer, LANE_BYTES), slot * capacity * width, state.filled[slot]
@@ -81,69 +90,60 @@ def _fold(state: _State, slot: Any) -> None:
                 for row in range(0, count * LANES, LANES):
                     sums = add_outer(sums, load(buffer, right + row, like), buffer, left + row)
                 for line in range(DEPTH):
-                    cell = to + line * width + j
-                    store(products, cell, load(products, cell, like) + sums[line])
+                    element = to + line * width + j
+                    store(products, element, load(products, element, like) + sums[line])
     state.filled[slot] = 0
 
 
 @helper
-def _add_rows(state: _State, cells: Array, step: int, d: int, codes: Array, weights: Array) -> None:
+def _add_rows(state: _State, X: Array, stride: int, d: int, codes: Array, weights: Array) -> None:
     """Add row-major rows, one for each of `codes`."""
-    width, capacity, mine, _, _, pivots, totals, sums, buffers, filled, _ = state
+    width, capacity, is_assigned, _, _, pivots, totals, sums, buffers, filled, _ = state
     like = zeros(sums, LANE_BYTES)
     for i in range(codes.size):
         k: Any = np.uint32(codes[i])
         weight = weights[i] if weights.size else 1.0
-        if weight == 0 or not mine[k]:
+        if weight == 0 or not is_assigned[k]:
             continue
         totals[2 * k] += 1
         totals[2 * k + 1] += weight
         slot: Any = k if filled.size > 1 else np.uint32(0)
         to = slot * capacity * width + filled[slot] * LANES if filled.size else 0
-        root = np.sqrt(weight) if weights.size else 1.0
+        sqrt_weight = np.sqrt(weight) if weights.size else 1.0
         for j in range(0, d, LANES):
-            prefetch(cells, i * step + j + AHEAD * per_line(cells))
-            values = convert(load_some(cells, i * step + j, d - j, like), sums)
-            offset = (values - load(pivots, k * width + j, like)) * root
+            prefetch(X, i * stride + j + AHEAD * per_line(X))
+            values = convert(load_some(X, i * stride + j, d - j, like), sums)
+            offset = (values - load(pivots, k * width + j, like)) * sqrt_weight
             at = 2 * (k * width + j)
-            store(sums, at, multiply_add(offset, root, load(sums, at, like)))
+            store(sums, at, multiply_add(offset, sqrt_weight, load(sums, at, like)))
             store(sums, at + LANES, multiply_add(offset, offset, load(sums, at + LANES, like)))
             if filled.size:
                 store(buffers, to + j * capacity, offset)
         if filled.size:
             filled[slot] += 1
             if filled[slot] == capacity:
-                _fold(state, np.intp(slot))
+                _flush(state, np.intp(slot))
 
 
 @kernel
-def _accumulate(
-    cells: Array,
-    n: int,
-    d: int,
-    row_step: int,
-    column_step: int,
-    codes: Array,
-    weights: Array,
-    staged: Array,
-    state: _State,
-) -> None:
-    """Add a block's rows."""
-    if column_step == 1:
-        _add_rows(state, cells, row_step, d, codes, weights)
+def _accumulate(block: Block, codes: Array, weights: Array, staged: Array, state: _State) -> None:
+    """Add a block's rows. `staged` is the work array for transposing column-major rows."""
+    X, n, d, row_stride, column_stride = block
+    if column_stride == 1:
+        _add_rows(state, X, row_stride, d, codes, weights)
         return
     for first in range(0, n, STAGED_ROWS):
         last = min(first + STAGED_ROWS, n)
-        transpose(cells, first, column_step, d, last - first, staged, state.width, STAGED_ROWS)
+        transpose(X, first, column_stride, d, last - first, staged, state.width, STAGED_ROWS)
         _add_rows(state, staged, state.width, d, codes[first:last], weights[first:last])
 
 
 @kernel
 def _finish(slots: Array, state: _State) -> None:
-    """Fold what is left in some buffers, and mirror their matrices."""
+    """Flush the given buffers, and copy the upper triangle of their matrices to the lower."""
     width, products = state.width, state.products
     for slot in slots:
-        _fold(state, slot)
+        _flush(state, slot)
         for i in range(state.band * LANES, width - LANES, state.bands * LANES):
             corner = (slot * width + i) * width + i
             below = products[corner + LANES * width :]
@@ -162,18 +162,18 @@ def _new_state(tally: Tally, pivots: Array, products: Array) -> _State:
     )  # fmt: skip
 
 
-def _shares(tally: Tally, pivots: Array, count: int) -> list[_State]:
-    """A run's sums, shared out by class or by band. Either way the first state holds them all."""
+def _partition(tally: Tally, pivots: Array, count: int) -> list[_State]:
+    """Partition a run's sums among threads, by class or by band. The first state holds all."""
     n_classes, d = tally.pivots.shape
     products = aligned_zeros(tally.n_matrices * round_up(d, LANES) ** 2)
-    whole = _new_state(tally, pivots, products)
+    combined = _new_state(tally, pivots, products)
     if 0 < tally.n_matrices < 4 * count and d >= _BANDED_WIDTH:
         count = min(count, 2 * d // _BANDED_WIDTH)
-        states = [whole, *(_new_state(tally, pivots, products) for _ in range(1, count))]
+        states = [combined, *(_new_state(tally, pivots, products) for _ in range(1, count))]
         return [state._replace(band=band, bands=count) for band, state in enumerate(states)]
     count = 1 if tally.scatter == "pooled" else min(count, n_classes)
-    owners = np.arange(n_classes) * count // n_classes
-    return [whole._replace(mine=owners == share) for share in range(count)]
+    thread_of_class = np.arange(n_classes) * count // n_classes
+    return [combined._replace(is_assigned=thread_of_class == thread) for thread in range(count)]
 
 
 def _add_run(tally: Tally, run: slice, state: _State) -> None:
@@ -184,15 +184,18 @@ def _add_run(tally: Tally, run: slice, state: _State) -> None:
     for part in until_abandoned(spans(run.stop - run.start, size)):
         rows = slice(run.start + part.start, run.start + part.stop)
         block = flat(read(X, rows))
-        (staged,) = scratch((STAGED_ROWS * state.width, block[0].dtype))
-        some_weights = read_only(_ZEROS[:0] if weights is None else weights[rows])
-        _accumulate(*block, read_only(codes[rows]), some_weights, staged, state)
+        (staged,) = scratch((STAGED_ROWS * state.width, block.values.dtype))
+        block_weights = read_only(_ZEROS[:0] if weights is None else weights[rows])
+        _accumulate(block, read_only(codes[rows]), block_weights, staged, state)
     if tally.n_matrices:
-        _finish(np.flatnonzero(state.mine) if tally.n_matrices > 1 else np.zeros(1, np.intp), state)
+        _finish(
+            np.flatnonzero(state.is_assigned) if tally.n_matrices > 1 else np.zeros(1, np.intp),
+            state,
+        )
 
 
 def _run_count(tally: Tally) -> int:
-    """Into how many runs the rows are cut. It ignores the threads, so results do too."""
+    """The number of runs of rows. It does not depend on the threads, so neither do results."""
     n, d = tally.X.shape
     state = (2 * len(tally.pivots) + tally.n_matrices * (d + 64)) * d
     affordable = min(n * d // (16 * state), (1 << 24) // state)
@@ -200,8 +203,9 @@ def _run_count(tally: Tally) -> int:
     return max(1 + unshared, min(16, n * (d + 8) >> 21, affordable), min(2, affordable))
 
 
+@checked
 def accumulate(tally: Tally) -> Sums:
-    """Sum by class. Threads share out runs of rows, and then the sums of each run."""
+    """Sum by class. The work is split among threads by runs of rows, and then within each run."""
     (n, d), n_classes = tally.X.shape, len(tally.pivots)
     width = round_up(d, LANES)
     pivots = aligned_zeros(n_classes * width)
@@ -211,21 +215,21 @@ def accumulate(tally: Tally) -> Sums:
     threads = (
         thread_count() if n * (d + 8) * (1 + bool(tally.n_matrices) * d // 32) > 1 << 19 else 1
     )
-    shares = [_shares(tally, pivots, -(-threads // len(runs))) for _ in runs]
-    tasks = [(run, state) for run, states in zip(runs, shares, strict=True) for state in states]
+    partitions = [_partition(tally, pivots, -(-threads // len(runs))) for _ in runs]
+    tasks = [(run, state) for run, states in zip(runs, partitions, strict=True) for state in states]
     parallel_map(lambda task: _add_run(tally, *task), tasks)
-    whole = shares[0][0]
-    for state, *_ in shares[1:]:
-        whole.totals[:] += state.totals
-        whole.sums[:] += state.sums
-        whole.products[:] += state.products
-    first, second = np.moveaxis(whole.sums.reshape(n_classes, -1, 2, LANES), 2, 0).reshape(
+    combined = partitions[0][0]
+    for state, *_ in partitions[1:]:
+        combined.totals[:] += state.totals
+        combined.sums[:] += state.sums
+        combined.products[:] += state.products
+    first, second = np.moveaxis(combined.sums.reshape(n_classes, -1, 2, LANES), 2, 0).reshape(
         2, n_classes, -1
     )
     return Sums(
-        whole.totals[::2].astype(np.int64),
-        whole.totals[1::2].copy(),
+        combined.totals[::2].astype(np.int64),
+        combined.totals[1::2].copy(),
         first[:, :d],
         second[:, :d],
-        whole.products.reshape(-1, width, width)[:, :d, :d],
+        combined.products.reshape(-1, width, width)[:, :d, :d],
     )

@@ -1,10 +1,10 @@
-"""From a tile of scores to what was asked for. The dense and the sparse kernel both end here.
+"""The epilogue of the scoring kernels: from a tile of scores to labels, posteriors or distances.
 
 A tile holds one vector for each class, whose lanes are rows.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,13 +30,13 @@ from discrim.engine.fused.vectors import (
 from discrim.engine.rounding import DOUBTFUL, LARGEST_SIZE, rounding_bound
 from discrim.inputs.arrays import Array
 
-#: The outputs of a product that are summed at once.
+#: How many output columns of a matrix product are accumulated at once.
 GROUP = 4
 #: The bytes of one vector of a tile.
 TILE_BYTES = REGISTER_BYTES * SUM_REGISTERS // GROUP
 assert TILE_BYTES % (8 * SQUARE) == 0, "Transposes write whole squares of float64 into a tile."
 
-#: Added to a number, this leaves its nearest whole number, plus float64's bias, in the low bits.
+#: Added to a number, this leaves its nearest integer, plus float64's bias, in the low bits.
 _ROUNDER = 1.5 * 2.0**52 + 1023
 #: ln 2 in two parts, of which the first has exact multiples.
 _LOG_2, _LOG_2_REST = 0.693145751953125, 1.4286068203094173e-06
@@ -47,21 +47,36 @@ _UNDERFLOW = -708.0
 _rounding_bound = helper(rounding_bound)
 
 
+class Outputs(NamedTuple):
+    """The buffers that a scoring kernel writes."""
+
+    #: The value of an `Ask`.
+    ask: int
+    #: Each row's predicted class, or DOUBTFUL. It is padded to whole tiles.
+    best: Array
+    #: Scores, posteriors or distances. With None, the code that writes them is not compiled.
+    values: Array | None
+    #: The stride between the columns of `values`, or 0 if it is row-major.
+    pitch: int
+    #: Each row's softmax denominator, or an empty array.
+    totals: Array
+
+
 @helper
 def _exp(x: Any) -> Any:
     """eˣ for x ≤ 0, as 2ᵐ eʳ with |r| ≤ ½ ln 2, to within two units of the last place."""
     rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
     whole = rounded - _ROUNDER
-    rest = multiply_add(whole, -_LOG_2_REST, multiply_add(whole, -_LOG_2, x))
+    remainder = multiply_add(whole, -_LOG_2_REST, multiply_add(whole, -_LOG_2, x))
     series = splat(_SERIES[0], x)
     for i in range(1, len(_SERIES)):
-        series = multiply_add(series, rest, _SERIES[i])
+        series = multiply_add(series, remainder, _SERIES[i])
     return if_greater(x, _UNDERFLOW, series * as_exponent(rounded), 0.0)
 
 
 @helper
 def leaders(scores: Array, n_classes: int) -> Any:
-    """Each row's top score, its runner-up and its best class."""
+    """Each row's two highest scores, and the class of the highest."""
     best = zeros(scores, TILE_BYTES)
     top = second = splat(-np.inf, best)
     for k in range(n_classes):
@@ -74,61 +89,68 @@ def leaders(scores: Array, n_classes: int) -> Any:
 
 
 @helper
-def certain(ask: int, size: Any, leading: Any, slope: float, ceiling: float, curved: bool) -> Any:
-    """Each row's best class, or DOUBTFUL."""
-    top, second, best = leading
+def certain(
+    ask: int, squared_norm: Any, top_two: Any, slope: float, ceiling: float, curved: bool
+) -> Any:
+    """Each row's best class, or DOUBTFUL if its two best scores are within the rounding error."""
+    top, second, best = top_two
     if ask >= Ask.VALUES.value:
-        return if_greater(LARGEST_SIZE, size + abs(top), best, DOUBTFUL)
-    bound = _rounding_bound(size, top, slope, ceiling, curved)
+        return if_greater(LARGEST_SIZE, squared_norm + abs(top), best, DOUBTFUL)
+    bound = _rounding_bound(squared_norm, top, slope, ceiling, curved)
     return if_greater(top - bound, second, best, DOUBTFUL)
 
 
 @helper
 def _finish(ask: int, scores: Array, n_classes: int, top: Any) -> Any:
-    """Overwrite the scores as `asks.finish` would. Gives the totals."""
+    """Transform the scores in place, as `asks.finish` does. Returns the softmax denominators."""
     totals = zeros(scores, TILE_BYTES)
     vectors = range(0, n_classes * lanes(top), lanes(top))
     if Ask.VERDICTS.value <= ask <= Ask.LOG_POSTERIORS.value:
         for at in vectors:
-            gap = load(scores, at, top) - top
-            share = _exp(gap)
-            totals = totals + share
+            shifted = load(scores, at, top) - top
+            exponential = _exp(shifted)
+            totals = totals + exponential
             if ask != Ask.VERDICTS.value:
-                store(scores, at, share if ask == Ask.POSTERIORS.value else gap)
+                store(scores, at, exponential if ask == Ask.POSTERIORS.value else shifted)
     if ask == Ask.LOG_POSTERIORS.value:
         logs = logarithm(totals)
         for at in vectors:
             store(scores, at, load(scores, at, top) - logs)
     elif ask == Ask.POSTERIORS.value or ask > Ask.VALUES.value:
-        gain = splat(1.0 if ask == Ask.MAGNITUDES.value else 2.0, top)
-        gain = totals**-1.0 if ask == Ask.POSTERIORS.value else gain
+        factor = splat(1.0 if ask == Ask.MAGNITUDES.value else 2.0, top)
+        factor = totals**-1.0 if ask == Ask.POSTERIORS.value else factor
         for at in vectors:
-            value = abs(load(scores, at, top) * gain)
+            value = abs(load(scores, at, top) * factor)
             store(scores, at, value**0.5 if ask == Ask.DISTANCES.value else value)
     return totals
 
 
 @helper
 def deliver(
-    ask: int,
-    scores: Array,
-    n_classes: int,
-    top: Any,
-    first: int,
-    count: int,
-    out: Array,
-    pitch: int,
-    totals: Array,
+    outputs: Outputs, out: Any, scores: Array, n_classes: int, top: Any, first: int, count: int
 ) -> None:
-    """Write the values of `count` rows from `first` on: by columns `pitch` apart, else by rows."""
-    width = lanes(top)
-    sums = _finish(ask, scores, n_classes, top)
-    if totals.size:
-        store(totals, first, sums)
+    """Write the values of `count` rows from `first` on, if any were asked for.
+
+    `out` is `outputs.values`. Numba removes a branch on None only if it tests an argument.
+    """
+    if out is not None and out.size:
+        sums = _finish(outputs.ask, scores, n_classes, top)
+        if outputs.totals.size:
+            store(outputs.totals, first, sums)
+        _write_tile(scores, n_classes, first, count, out, outputs.pitch)
+
+
+@helper
+def _write_tile(
+    scores: Array, n_classes: int, first: int, count: int, out: Array, pitch: int
+) -> None:
+    """Copy a tile to the rows from `first` on. `pitch` is the column stride, or 0 if row-major."""
+    like = zeros(scores, TILE_BYTES)
+    width = lanes(like)
     if pitch:
         for k in range(n_classes):
-            fetch(out, k * pitch + first + 2 * width, top)
-            store_some(out, k * pitch + first, count, load(scores, k * width, top))
+            fetch(out, k * pitch + first + 2 * width, like)
+            store_some(out, k * pitch + first, count, load(scores, k * width, like))
         return
     whole = count - count % SQUARE
     for i in range(0, whole, SQUARE):
@@ -142,35 +164,40 @@ def deliver(
 
 
 class Destination:
-    """The arrays into which a kernel writes its answers for n rows."""
+    """The results for n rows: as a kernel writes them (`outputs`), and as `scored`."""
 
     def __init__(self, ask: Ask, n: int, n_classes: int, out: Array | None) -> None:
-        """`out` is laid by column, or else by rows of at least SQUARE classes."""
-        self.best = np.empty(round_up(n, TILE_BYTES // 4), np.int32)
-        self.totals = np.empty(len(self.best) if ask is Ask.VERDICTS else 0)
+        """`out` is column-major, or else C-contiguous with at least SQUARE classes."""
+        best = np.empty(round_up(n, TILE_BYTES // 4), np.int32)
+        totals = np.empty(len(best) if ask is Ask.VERDICTS else 0)
         if out is None:
             rows = 0 if ask is Ask.LABELS else n
             out = np.empty((rows, n_classes), order=reducing_order(n_classes))
-        by_row = n_classes >= SQUARE and out.strides[1] == out.itemsize
-        #: All the rows, or else the first column, from which the others lie `pitch` apart.
-        self.cells = out.ravel() if by_row else out[:, 0]
-        self.pitch = 0 if by_row else out.strides[1] // out.itemsize
-        self.scored = Scored(self.best[:n], out, self.totals[:n])
+        elif out.shape != (n, n_classes):
+            raise IndexError(f"The output has the shape {out.shape}, not {(n, n_classes)}.")
+        if n_classes >= SQUARE and out.strides[1] == out.itemsize:
+            self.outputs = Outputs(int(ask), best, out.ravel(), 0, totals)
+        else:
+            # The kernel reaches the other columns from the first.
+            pitch = out.strides[1] // out.itemsize
+            self.outputs = Outputs(int(ask), best, out[:, 0], pitch, totals)
+        self.scored = Scored(best[:n], out, totals[:n])
 
 
 @kernel
-def _softmax(cells: Array, n: int, n_classes: int, tile: Array) -> None:
+def _softmax(values: Array, n: int, n_classes: int, tile: Array) -> None:
     like = zeros(tile, TILE_BYTES)
     for first in range(0, n, lanes(like)):
         count = min(lanes(like), n - first)
         for k in range(n_classes):
-            store(tile, k * lanes(like), load_some(cells, k * n + first, count, like))
+            store(tile, k * lanes(like), load_some(values, k * n + first, count, like))
         top = leaders(tile, n_classes)[0]
-        deliver(Ask.POSTERIORS.value, tile, n_classes, top, first, count, cells, n, tile[:0])
+        _finish(Ask.POSTERIORS.value, tile, n_classes, top)
+        _write_tile(tile, n_classes, first, count, values, n)
 
 
 def softmax(scores: Array) -> Array:
-    """Posteriors in place of scores that no form gave. Without AVX-512, NumPy's exp is slow."""
+    """The softmax of each row, in place if possible. Without AVX-512, NumPy's exp is slow."""
     scores, (n, n_classes) = np.asfortranarray(scores, np.float64), scores.shape
     (tile,) = scratch((n_classes * TILE_BYTES // 8, np.float64))
     _softmax(scores.ravel("F"), n, n_classes, tile)

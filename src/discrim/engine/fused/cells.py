@@ -1,6 +1,6 @@
-"""Blocks as kernels read them: flat memory with a step between rows and one between columns."""
+"""Strided buffers, in which kernels read blocks of rows, with their loads and transposes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -22,14 +22,24 @@ from discrim.inputs.arrays import Array
 #: The columns of a row that are handled at once, in float64. Rows are padded to a multiple of it.
 LANES = 8
 LANE_BYTES = 8 * LANES
-#: Long runs are summed in vectors of this many bytes, whose parts do not wait for each other.
+#: Long sums use vectors of this many bytes, whose registers are independent accumulators.
 WIDE_BYTES = 4 * LANE_BYTES
 
 
-def flat(block: Array) -> tuple[Array, int, int, int, int]:
-    """A block's cells, its shape and its two steps, one of which is 1.
+class Block(NamedTuple):
+    """Rows in a flat buffer. The strides count elements, and one of them is 1."""
 
-    Row-major and column-major blocks are read where they lie. Others are copied.
+    values: Array
+    n_samples: int
+    n_features: int
+    row_stride: int
+    column_stride: int
+
+
+def flat(block: Array) -> Block:
+    """A two-dimensional array as a strided buffer.
+
+    Row-major and column-major blocks are read in place. Others are copied.
     """
     if block.dtype.kind == "b":
         block = block.view(np.uint8)
@@ -38,12 +48,12 @@ def flat(block: Array) -> tuple[Array, int, int, int, int]:
     n, d = block.shape
     if not block.flags.aligned or min(block.strides) != block.itemsize:
         block = block.copy()
-    row_step, column_step = (stride // block.itemsize for stride in block.strides)
+    row_stride, column_stride = (stride // block.itemsize for stride in block.strides)
     if block.flags.forc:
-        return read_only(block.ravel("K")), n, d, row_step, column_step
-    span = (n - 1) * row_step + (d - 1) * column_step + 1
-    cells = as_strided(block, (span,), (block.itemsize,), writeable=False)
-    return cells, n, d, row_step, column_step
+        return Block(read_only(block.ravel("K")), n, d, row_stride, column_stride)
+    span = (n - 1) * row_stride + (d - 1) * column_stride + 1
+    values = as_strided(block, (span,), (block.itemsize,), writeable=False)
+    return Block(values, n, d, row_stride, column_stride)
 
 
 @helper
@@ -54,7 +64,7 @@ def per_line(array: Array) -> int:
 
 @helper
 def fetch(array: Array, at: int, like: Any) -> None:
-    """Start to fetch a vector's worth of values. Any index is harmless."""
+    """Prefetch a vector's worth of values. Any index is harmless."""
     for i in range(0, lanes(like), per_line(array)):
         prefetch(array, at + i)
 
@@ -80,32 +90,32 @@ def store_some(array: Array, at: int, count: int, vector: Any) -> None:
 def transpose(
     source: Array,
     at: int,
-    step: int,
+    stride: int,
     lines: int,
     length: int,
     target: Array,
     pitch: int,
     ahead: int,
 ) -> None:
-    """Transpose `lines` runs of `length` values, `step` apart, into runs `pitch` apart.
+    """Transpose `lines` runs of `length` values, `stride` apart, into runs `pitch` apart.
 
-    The target has room for both counts rounded up to SQUARE, and that room gets arbitrary values.
-    The values `ahead` further on are fetched for the next call.
+    The target has room for both counts rounded up to SQUARE, and the padding gets arbitrary values.
+    The values `ahead` further on are prefetched for the next call.
     """
     # A square reads whole runs of SQUARE values, which the last few lines may not have.
-    whole, reach = lines - lines % SQUARE, at + (length + SQUARE - 1) // SQUARE * SQUARE
-    while whole and reach + (whole - 1) * step > source.size:
+    whole, end = lines - lines % SQUARE, at + (length + SQUARE - 1) // SQUARE * SQUARE
+    while whole and end + (whole - 1) * stride > source.size:
         whole -= SQUARE
     for line in range(0, whole, SQUARE):
         for i in range(0, length, SQUARE):
-            start = at + line * step + i
+            start = at + line * stride + i
             if not i % per_line(source):
                 for j in range(SQUARE):
-                    prefetch(source, start + j * step + ahead)
-            transpose_square(source, start, step, SQUARE, target, i * pitch + line, pitch)
+                    prefetch(source, start + j * stride + ahead)
+            transpose_square(source, start, stride, SQUARE, target, i * pitch + line, pitch)
     if whole < lines:
         _transpose_rest(
-            source, at + whole * step, step, lines - whole, length, target[whole:], pitch, ahead
+            source, at + whole * stride, stride, lines - whole, length, target[whole:], pitch, ahead
         )
 
 
@@ -113,7 +123,7 @@ def transpose(
 def _transpose_rest(
     source: Array,
     at: int,
-    step: int,
+    stride: int,
     lines: int,
     length: int,
     target: Array,
@@ -121,11 +131,11 @@ def _transpose_rest(
     ahead: int,
 ) -> None:
     for i in range(0, length, SQUARE):
-        if lines <= SQUARE and at + (lines - 1) * step + i + SQUARE <= source.size:
+        if lines <= SQUARE and at + (lines - 1) * stride + i + SQUARE <= source.size:
             for j in range(lines):
-                prefetch(source, at + j * step + i + ahead)
-            transpose_square(source, at + i, step, lines, target, i * pitch, pitch)
+                prefetch(source, at + j * stride + i + ahead)
+            transpose_square(source, at + i, stride, lines, target, i * pitch, pitch)
             continue
         for k in range(i, min(i + SQUARE, length)):
             for j in range(lines):
-                target[k * pitch + j] = source[at + j * step + k]
+                target[k * pitch + j] = source[at + j * stride + k]

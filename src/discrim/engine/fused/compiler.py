@@ -5,6 +5,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache, wraps
 from pathlib import Path
 from types import FunctionType
@@ -13,6 +14,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from discrim.engine.fallback import KernelError
+from discrim.engine.fused.vectors import CPU_FEATURES
 from discrim.inputs.arrays import Array
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -20,8 +23,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so they can do without reference counts on arrays.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CACHE_LINE = 64
-#: Files of the engine from which kernels take functions or constants.
-_ALSO_COMPILED = ("asks.py", "forms.py", "rounding.py")
+#: Files of the engine from which kernels take functions, constants or records.
+_ALSO_COMPILED = ("asks.py", "forms.py", "rounding.py", "sparse.py")
 
 
 def helper(function: F) -> F:
@@ -35,20 +38,45 @@ def routine(function: F) -> F:
 
 
 def kernel(function: F) -> F:
-    """Compile a function, on its first call with each combination of dtypes."""
+    """Compile a function on its first call with each combination of dtypes.
+
+    A kernel raises nothing itself, so any exception comes from compiling it or from Numba's cache.
+    It is raised as a KernelError, on which the caller falls back to the portable engine.
+    """
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        dtypes = "".join(
-            [
-                a.dtype.char if a is not None else "-"
-                for a in arguments
-                if a is None or type(a) is np.ndarray
-            ]
-        )
-        return _compiled(function, dtypes)(*arguments)
+        try:
+            return _call_repairing_cache(_compiled(function, _dtypes(arguments)), arguments)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise KernelError(f"{function.__name__} could not be compiled ({reason}).") from error
 
     return cast(F, call)
+
+
+def _dtypes(arguments: tuple[Any, ...]) -> str:
+    """One character for each array or None among the arguments and their fields."""
+    codes = ""
+    for argument in arguments:
+        if type(argument) is np.ndarray:
+            codes += argument.dtype.char
+        elif argument is None:
+            codes += "-"
+        elif isinstance(argument, tuple):
+            codes += _dtypes(argument)
+    return codes
+
+
+def _call_repairing_cache(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
+    try:
+        return dispatcher(*arguments)
+    except Exception:
+        # If a cache file was damaged, an empty index makes Numba compile and store the kernel
+        # again. If the kernel was compiled but could not be stored, it is now in memory.
+        with suppress(OSError):
+            dispatcher._cache.flush()
+        return dispatcher(*arguments)
 
 
 @cache
@@ -56,11 +84,14 @@ def _compiled(function: FunctionType, dtypes: str) -> Any:
     """A copy of the function under a name of its own, which Numba uses for the cache file.
 
     Numba judges freshness by the kernel's own file alone, and two processes that add different
-    signatures to one cache file can mix them up. A name made of every source and of the dtypes
-    rules out both.
+    signatures to one cache file can mix them up. A name derived from every source file, the
+    processor and the dtypes rules out both.
     """
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("NUMBA_DISABLE_JIT is set")
+    variant = f"{_source_digest()} {numba.config.CPU_NAME} {CPU_FEATURES} {dtypes}"
     copy = FunctionType(function.__code__, function.__globals__)
-    copy.__qualname__ = f"{function.__name__}_{_fingerprint()}_{dtypes.encode().hex()}"
+    copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(variant.encode()).hexdigest()[:16]}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(copy)
     except RuntimeError:  # No cache folder is writable.
@@ -68,10 +99,10 @@ def _compiled(function: FunctionType, dtypes: str) -> Any:
 
 
 @cache
-def _fingerprint() -> str:
+def _source_digest() -> str:
     here = Path(__file__).parent
     sources = [*sorted(here.glob("*.py")), *map(here.parent.joinpath, _ALSO_COMPILED)]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:10]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
@@ -83,7 +114,7 @@ def aligned_zeros(size: int, dtype: Any = np.float64) -> Array:
 
 
 def scratch(*shapes: tuple[int, Any]) -> list[Array]:
-    """Aligned arrays of these sizes and dtypes, which this thread's next call may get again."""
+    """Aligned work arrays of these sizes and dtypes. The thread's next call may reuse them."""
     return _scratch(threading.get_ident(), shapes)
 
 

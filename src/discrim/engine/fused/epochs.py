@@ -1,17 +1,17 @@
-"""The perceptron's epoch. Each update depends on the last, so there is no portable twin.
+"""The perceptron's epoch. Each update depends on the last, so it runs on one thread.
 
 Rows are standardized as they are read, to u = (x − center) ∘ scales. Beside the weights, the
 kernels keep `history`, the sum of every update times the time at which it was made, from which
 the average of the weights over time follows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.fused.cells import LANE_BYTES, LANES, WIDE_BYTES, load_some
+from discrim.engine.fused.cells import LANE_BYTES, LANES, WIDE_BYTES, Block, load_some
 from discrim.engine.fused.compiler import helper, kernel
-from discrim.engine.fused.stored import fetch_row, sum_rows
+from discrim.engine.fused.stored import CsrArrays, fetch_row, sum_rows
 from discrim.engine.fused.vectors import (
     convert,
     lanes,
@@ -24,18 +24,57 @@ from discrim.engine.fused.vectors import (
 )
 from discrim.inputs.arrays import Array
 
-#: How many rows ahead memory is fetched.
+#: How many rows ahead memory is prefetched.
 AHEAD = 12
 #: What the sparse kernel keeps of each class. The drift and the bias are followed by their history.
 ALONG, DRIFT, BIAS = 0, 1, 3
 
 
+class Schedule(NamedTuple):
+    """The rows to visit, first, first + stride, ... modulo their number, and the learning rates."""
+
+    first: int
+    stride: int
+    n_steps: int
+    #: How many rows were visited before these.
+    time: int
+    rate: float
+    bias_rate: float
+
+
+class DenseState(NamedTuple):
+    """The perceptron on dense rows. Each vector of features is padded to a multiple of LANES."""
+
+    center: Array
+    scales: Array
+    #: Each class's weights on u, and then the biases.
+    weights: Array
+    history: Array
+    #: Work arrays for one row.
+    standardized: Array
+    scores: Array
+
+
+class SparseState(NamedTuple):
+    """The perceptron on sparse rows. See `learners._SparseLearner`."""
+
+    origin_squared_norm: float
+    #: The values of each column, and those of each class.
+    lines: Array
+    classes: Array
+    #: The initial value of `sums`, which is zero.
+    initial_sums: Array
+    #: Work arrays for one row.
+    sums: Array
+    scores: Array
+
+
 @helper
-def _rival(scores: Array, truth: int) -> int:
+def _rival(scores: Array, y_true: int) -> int:
     """The best other class if it scores at least as high as the true one, else −1."""
-    rival, highest = -1, scores[truth]
+    rival, highest = -1, scores[y_true]
     for k in range(scores.size):
-        beats = (k != truth) & (scores[k] >= highest)
+        beats = (k != y_true) & (scores[k] >= highest)
         rival, highest = k if beats else rival, scores[k] if beats else highest
     return rival
 
@@ -52,122 +91,94 @@ def _next_row(row: int, stride: int, n: int) -> int:
 
 
 @helper
-def _dot(unit: Array, weights: Array, at: int) -> Any:
+def _dot(u: Array, weights: Array, at: int) -> Any:
     """The product of a row with the weights from `at` on."""
-    wide, narrow = zeros(unit, WIDE_BYTES), zeros(unit, LANE_BYTES)
-    whole = unit.size - unit.size % lanes(wide) if unit.size > 2 * lanes(wide) else 0
+    wide, narrow = zeros(u, WIDE_BYTES), zeros(u, LANE_BYTES)
+    whole = u.size - u.size % lanes(wide) if u.size > 2 * lanes(wide) else 0
     for j in range(0, whole, lanes(wide)):
-        wide = multiply_add(load(unit, j, wide), load(weights, at + j, wide), wide)
-    for j in range(whole, unit.size, LANES):
-        narrow = multiply_add(load(unit, j, narrow), load(weights, at + j, narrow), narrow)
+        wide = multiply_add(load(u, j, wide), load(weights, at + j, wide), wide)
+    for j in range(whole, u.size, LANES):
+        narrow = multiply_add(load(u, j, narrow), load(weights, at + j, narrow), narrow)
     return total(narrow) + total(wide) if whole else total(narrow)
 
 
 @kernel
-def dense_epoch(
-    cells: Array,
-    n: int,
-    d: int,
-    row_step: int,
-    column_step: int,
-    codes: Array,
-    row: int,
-    stride: int,
-    count: int,
-    time: int,
-    rate: float,
-    bias_rate: float,
-    center: Array,
-    scales: Array,
-    weights: Array,
-    history: Array,
-    unit: Array,
-    scores: Array,
-) -> int:
-    like, width, mistakes = zeros(weights, LANE_BYTES), unit.size, 0
-    biases, coming = scores.size * width, (row + AHEAD * stride) % n
-    fixed = _fixed_classes(scores)
-    for step in range(time, time + count):
-        prefetch(codes, coming)
-        if column_step == 1:
+def dense_epoch(block: Block, codes: Array, schedule: Schedule, state: DenseState) -> int:
+    """Train on the scheduled rows of a dense block. Returns the number of errors."""
+    X, n, d, row_stride, column_stride = block
+    row, stride, n_steps, time, rate, bias_rate = schedule
+    center, scales, weights, history, u, scores = state
+    like, width, n_errors = zeros(weights, LANE_BYTES), u.size, 0
+    biases, upcoming = scores.size * width, (row + AHEAD * stride) % n
+    n_fixed = _fixed_classes(scores)
+    for step in range(time, time + n_steps):
+        prefetch(codes, upcoming)
+        if column_stride == 1:
             for j in range(0, d, LANES):
-                prefetch(cells, coming * row_step + j)
-                values = convert(load_some(cells, row * row_step + j, d - j, like), unit)
-                store(unit, j, (values - load(center, j, like)) * load(scales, j, like))
-            prefetch(cells, coming * row_step + d - 1)
+                prefetch(X, upcoming * row_stride + j)
+                values = convert(load_some(X, row * row_stride + j, d - j, like), u)
+                store(u, j, (values - load(center, j, like)) * load(scales, j, like))
+            prefetch(X, upcoming * row_stride + d - 1)
         else:
             for j in range(d):
-                prefetch(cells, coming + j * column_step)
-                unit[j] = (cells[row + j * column_step] - center[j]) * scales[j]
-        for k in range(fixed, scores.size):
-            scores[k] = _dot(unit, weights, k * width) + weights[biases + k]
-        truth: Any = np.intp(codes[row])
-        rival = _rival(scores, truth)
+                prefetch(X, upcoming + j * column_stride)
+                u[j] = (X[row + j * column_stride] - center[j]) * scales[j]
+        for k in range(n_fixed, scores.size):
+            scores[k] = _dot(u, weights, k * width) + weights[biases + k]
+        y_true: Any = np.intp(codes[row])
+        rival = _rival(scores, y_true)
         if rival >= 0:
-            mistakes += 1
-            for k, change in ((truth, rate), (rival, -rate)):
-                if k < fixed:
+            n_errors += 1
+            for k, change in ((y_true, rate), (rival, -rate)):
+                if k < n_fixed:
                     continue
                 for j in range(0, width, LANES):
-                    at, values = k * width + j, load(unit, j, like)
+                    at, values = k * width + j, load(u, j, like)
                     store(weights, at, multiply_add(values, change, load(weights, at, like)))
                     store(history, at, multiply_add(values, change * step, load(history, at, like)))
                 weights[biases + k] += change * bias_rate
                 history[biases + k] += change * bias_rate * step
-        row, coming = _next_row(row, stride, n), _next_row(coming, stride, n)
-    return mistakes
+        row, upcoming = _next_row(row, stride, n), _next_row(upcoming, stride, n)
+    return n_errors
 
 
 @kernel
-def sparse_epoch(
-    data: Array,
-    indices: Array,
-    starts: Array,
-    codes: Array,
-    row: int,
-    stride: int,
-    count: int,
-    time: int,
-    rate: float,
-    bias_rate: float,
-    length: float,
-    lines: Array,
-    classes: Array,
-    nothing: Array,
-    sums: Array,
-    scores: Array,
-) -> int:
-    """See `learners._SparseLearner`. `length` is that of the origin, squared."""
-    n, mistakes, fixed = codes.size, 0, _fixed_classes(scores)
-    n_sums, coming = 1 + scores.size - fixed, (row + AHEAD // 2 * stride) % n
-    form = lines, nothing[:0], 2 * n_sums, nothing, n_sums
-    for step in range(time, time + count):
-        following, start, stop = _next_row(row, stride, n), starts[row], starts[row + 1]
-        prefetch(starts, _next_row(coming, stride, n))
-        prefetch(codes, coming)
-        fetch_row(data, indices, starts, coming)
-        only, ahead = starts[row : row + 2], starts[following] - start
-        sum_rows(data, indices, only, ahead, *form, sums, np.intp(0), sums[-1:])
-        along = sums[0]
-        for k in range(fixed, scores.size):
-            own = classes[k]
-            scores[k] = sums[1 + k - fixed] + own[DRIFT] * (along + length) + own[ALONG] + own[BIAS]
-        truth: Any = np.intp(codes[row])
-        rival = _rival(scores, truth)
+def sparse_epoch(matrix: CsrArrays, codes: Array, schedule: Schedule, state: SparseState) -> int:
+    """Train on the scheduled rows of a CSR matrix. Returns the number of errors."""
+    data, indices, indptr = matrix
+    row, stride, n_steps, time, rate, bias_rate = schedule
+    origin_squared_norm, lines, classes, initial_sums, sums, scores = state
+    n, n_errors, n_fixed = codes.size, 0, _fixed_classes(scores)
+    n_sums, upcoming = 1 + scores.size - n_fixed, (row + AHEAD // 2 * stride) % n
+    terms = lines, initial_sums[:0], 2 * n_sums, initial_sums, n_sums
+    for step in range(time, time + n_steps):
+        following, start, stop = _next_row(row, stride, n), indptr[row], indptr[row + 1]
+        prefetch(indptr, _next_row(upcoming, stride, n))
+        prefetch(codes, upcoming)
+        fetch_row(data, indices, indptr, upcoming)
+        row_indptr, ahead = indptr[row : row + 2], indptr[following] - start
+        sum_rows(data, indices, row_indptr, ahead, *terms, sums, np.intp(0), sums[-1:])
+        dot_origin = sums[0]
+        for k in range(n_fixed, scores.size):
+            of_class = classes[k]
+            drift = of_class[DRIFT] * (dot_origin + origin_squared_norm)
+            scores[k] = sums[1 + k - n_fixed] + drift + of_class[ALONG] + of_class[BIAS]
+        y_true: Any = np.intp(codes[row])
+        rival = _rival(scores, y_true)
         if rival >= 0:
-            mistakes += 1
-            for k, change in ((truth, rate), (rival, -rate)):
-                if k < fixed:
+            n_errors += 1
+            for k, change in ((y_true, rate), (rival, -rate)):
+                if k < n_fixed:
                     continue
                 for at in range(np.uintp(start), np.uintp(stop)):
                     line = indices[at] * 2 * n_sums
                     amount = change * data[at] * lines[np.uintp(line)]
-                    lines[np.uintp(line + 2 + k - fixed)] += amount
-                    lines[np.uintp(line + 1 + n_sums + k - fixed)] += amount * step
-                own = classes[k]
-                own[ALONG] += change * along
+                    lines[np.uintp(line + 2 + k - n_fixed)] += amount
+                    lines[np.uintp(line + 1 + n_sums + k - n_fixed)] += amount * step
+                of_class = classes[k]
+                of_class[ALONG] += change * dot_origin
                 for at, amount in ((DRIFT, change), (BIAS, change * bias_rate)):
-                    own[at] += amount
-                    own[at + 1] += amount * step
-        row, coming = following, _next_row(coming, stride, n)
-    return mistakes
+                    of_class[at] += amount
+                    of_class[at + 1] += amount * step
+        row, upcoming = following, _next_row(upcoming, stride, n)
+    return n_errors

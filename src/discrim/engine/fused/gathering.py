@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.fused.cells import LANE_BYTES, fetch, flat, load_some, store_some, transpose
+from discrim.engine.fused.cells import (
+    LANE_BYTES,
+    Block,
+    fetch,
+    flat,
+    load_some,
+    store_some,
+    transpose,
+)
 from discrim.engine.fused.compiler import kernel, read_only, round_up
 from discrim.engine.fused.vectors import SQUARE, convert, lanes, zeros
 from discrim.inputs.arrays import Array
@@ -13,35 +21,38 @@ from discrim.inputs.threads import parallel_map
 
 
 @kernel
-def _gather(first: Array, offsets: Array, places: Array, start: int, n: int, block: Array) -> None:
-    """Copy n values from `start` on of columns that lie `offsets` from the first, to `places`."""
+def _gather(
+    first: Array, offsets: Array, positions: Array, start: int, n: int, block: Array
+) -> None:
+    """Copy n values from `start` on of each column, `offsets` from the first, into a block."""
     like = zeros(block, LANE_BYTES)
-    for j in range(places.size):
-        coming = offsets[min(j + 1, places.size - 1)] + start
+    for j in range(positions.size):
+        upcoming = offsets[min(j + 1, positions.size - 1)] + start
         for i in range(0, n, lanes(like)):
-            fetch(first, coming + i, like)
+            fetch(first, upcoming + i, like)
             values = convert(load_some(first, offsets[j] + start + i, n - i, like), block)
-            store_some(block, places[j] * n + i, n - i, values)
+            store_some(block, positions[j] * n + i, n - i, values)
 
 
 @kernel
-def _to_rows(cells: Array, n: int, d: int, column_step: int, rows: Array, pitch: int) -> None:
+def _to_rows(block: Block, rows: Array, pitch: int) -> None:
+    """Transpose a column-major block into rows that lie `pitch` apart."""
+    values, n, d, _, stride = block
     for first in range(0, n, 64):
-        transpose(
-            cells, first, column_step, d, min(64, n - first), rows[first * pitch :], pitch, 64
-        )
+        count = min(64, n - first)
+        transpose(values, first, stride, d, count, rows[first * pitch :], pitch, 64)
 
 
 def _by_dtype(columns: list[Array]) -> list[tuple[Array, Array, Array]]:
     """For each dtype: its first column, how far the others lie from that, and their positions."""
-    places: dict[Any, list[int]] = {}
+    positions: dict[Any, list[int]] = {}
     for j, column in enumerate(columns):
-        places.setdefault(column.dtype, []).append(j)
+        positions.setdefault(column.dtype, []).append(j)
     groups = []
-    for dtype, some in places.items():
-        addresses = np.array([columns[j].ctypes.data for j in some])
-        first = read_only(columns[some[0]]).view(np.uint8 if dtype.kind == "b" else dtype)
-        groups.append((first, (addresses - addresses[0]) // dtype.itemsize, np.array(some)))
+    for dtype, members in positions.items():
+        addresses = np.array([columns[j].ctypes.data for j in members])
+        first = read_only(columns[members[0]]).view(np.uint8 if dtype.kind == "b" else dtype)
+        groups.append((first, (addresses - addresses[0]) // dtype.itemsize, np.array(members)))
     return groups
 
 
@@ -54,8 +65,8 @@ def read(X: Matrix, rows: slice) -> Any:
         values.layouts["groups"] = _by_dtype(values.columns)
     run = values.rows[rows]
     block = np.empty((len(values.columns), len(run)), values.dtype)
-    for first, offsets, places in values.layouts["groups"]:
-        _gather(first, offsets, places, run.start, len(run), block.ravel())
+    for first, offsets, positions in values.layouts["groups"]:
+        _gather(first, offsets, positions, run.start, len(run), block.ravel())
     return block.T
 
 
@@ -65,15 +76,15 @@ def rows_per_read(values: Any) -> int:
 
 
 def row_major(X: Matrix) -> Array:
-    """A copy of a column-major array or a frame, in which each row's values lie together."""
+    """A row-major copy of a column-major array or a data frame."""
     n, d = X.shape
-    dtype = flat(read(X, slice(0, 2)))[0].dtype
+    dtype = flat(read(X, slice(0, 2))).values.dtype
     result = np.empty((round_up(n, SQUARE), round_up(d, SQUARE)), dtype)
 
     def copy(rows: slice) -> None:
-        cells, count, _, row_step, column_step = flat(block := read(X, rows))
-        if row_step == 1:
-            _to_rows(cells, count, d, column_step, result[rows.start :].ravel(), result.shape[1])
+        strided = flat(block := read(X, rows))
+        if strided.row_stride == 1:
+            _to_rows(strided, result[rows.start :].ravel(), result.shape[1])
         else:
             result[rows, :d] = block
 

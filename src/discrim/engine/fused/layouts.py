@@ -1,4 +1,4 @@
-"""Forms, in the order and precision in which the scoring kernel reads them."""
+"""Packing a rule's parameters in the order and precision in which the scoring kernel reads them."""
 
 from typing import Any, NamedTuple
 
@@ -9,16 +9,17 @@ from discrim.engine.forms import Expanded, Form, Linear, Nearest, Quadratic
 from discrim.engine.fused.answers import GROUP
 from discrim.engine.fused.compiler import round_up
 from discrim.engine.rounding import bound_terms
+from discrim.engine.sums import check_indices
 from discrim.inputs.arrays import Array
 
 NO_DISTANCES, TRIANGULAR, DIAGONAL, MANHATTAN, CHEBYSHEV = range(5)
-#: The greatest int16, less room for float32's own rounding.
+#: The greatest int16, less room for float32's weight_errors rounding.
 INT16_RANGE = 32700.0
 _NOTHING = np.empty(0, np.intp)
 
 
 class Layout(NamedTuple):
-    """A form as distances, as a linear part, or as a linear part plus one distance for all."""
+    """A packed rule: distances, a linear part, or a linear part plus one distance for all."""
 
     n_classes: int
     center: Array
@@ -26,7 +27,7 @@ class Layout(NamedTuple):
     #: Which kind of distances.
     kind: int
     factors: Array
-    #: What each sum of the distances starts from.
+    #: The initial value of each whitened coordinate or difference.
     offsets: Array
     #: For triangular factors, the columns that each group of outputs depends on.
     depths: Array
@@ -40,39 +41,69 @@ class Layout(NamedTuple):
 
 
 def layout_of(form: Form, single: bool, single_center: bool) -> Layout:
-    """The form's numbers in float32 or float64, about a center that is exact in one of those."""
+    """The rule's parameters in float32 or float64, about a center that is exact in one of those."""
     key, precision = (single, single_center), np.float32 if single else np.float64
     if key not in form.layouts:
+        _check_shapes(form)
 
-        def cast(*parts: Array) -> list[Array]:
-            return [np.array(part, precision, order="C").ravel() for part in parts]
+        def cast(part: Array) -> Array:
+            return np.array(part, precision, order="C").ravel()
 
         center: Array = form.center.astype(np.float32 if single_center else np.float64)
-        curved, linear = (form.common, form.linear) if isinstance(form, Expanded) else (form, form)
+        metric, linear = (form.common, form.linear) if isinstance(form, Expanded) else (form, form)
         with np.errstate(over="ignore"):
-            kind, factors, offsets, depths, bias = _distances(curved, center, precision)
-            distances = kind, *cast(factors, offsets), depths, *cast(bias)
-            parts = *cast(form.sensitivity), *distances, *cast(*_linear(linear, center, precision))
-        terms = bound_terms(form, precision)
-        form.layouts[key] = Layout._make([len(form.bias), center, *parts, *terms])
+            kind, factors, offsets, depths, bias = _distances(metric, center, precision)
+            weights, intercepts = _linear(linear, center, precision)
+            slope, ceiling, is_quadratic = bound_terms(form, precision)
+            form.layouts[key] = Layout(
+                n_classes=len(form.bias),
+                center=center,
+                sensitivity=cast(form.sensitivity),
+                kind=kind,
+                factors=cast(factors),
+                offsets=cast(offsets),
+                depths=depths,
+                bias=cast(bias),
+                weights=cast(weights),
+                intercepts=cast(intercepts),
+                slope=slope,
+                ceiling=ceiling,
+                curved=is_quadratic,
+            )
     return form.layouts[key]  # type: ignore[no-any-return]
 
 
-def rounded_weights(form: Any) -> tuple[Array, Array, float]:
-    """For a linear form: the columns' scales, the weights as pairs of int16, and their error.
+def _check_shapes(form: Form) -> None:
+    """Raise IndexError unless the rule's arrays agree. The kernel derives its indices from them."""
+    n_classes, n_features = len(form.bias), len(form.center)
+    if isinstance(form, Linear):
+        consistent = form.weights.shape == (n_features, n_classes)
+    elif isinstance(form, Quadratic):
+        check_indices(form.used, n_features, "used column")
+        consistent = len(form.means) == n_classes and bool((np.diff(form.used) > 0).all())
+    else:
+        consistent = True
+    if not consistent:
+        raise IndexError("The rule's arrays differ in size, or its used columns are not sorted.")
 
-    A scaled row u, and each class's weights over the scales, w, with ‖w‖ ≤ 1, are stretched to
-    the length INT16_RANGE and rounded, so no sum overflows. In units of ‖u‖ / INT16_RANGE, the
-    row's rounding moves u·w by at most ½‖w‖₁, and that of w by its length. A gap moves twice that.
+
+def rounded_weights(form: Any) -> tuple[Array, Array, float]:
+    """Quantize a linear rule: the columns' scales, the weights as int16 pairs, and the error.
+
+    A scaled row u, and each class's weights over the scales, w, with ‖w‖ ≤ 1, are scaled to
+    the norm INT16_RANGE and rounded, so no sum overflows. In units of ‖u‖ / INT16_RANGE, the
+    row's rounding moves u·w by at most ½‖w‖₁, and that of w by its norm. A margin moves twice that.
     """
     if "rounded" not in form.layouts:
         d = len(form.center)
         scales = np.pad(form.sensitivity, (0, d % 2))
         unit = np.pad(form.weights, ((0, d % 2), (0, 0))) / np.where(scales > 0, scales, 1)[:, None]
         rounded = np.rint(unit * INT16_RANGE)
-        own = np.linalg.norm(unit * INT16_RANGE - rounded, axis=0)
+        weight_errors = np.linalg.norm(unit * INT16_RANGE - rounded, axis=0)
         error = float(
-            2 * (own + np.abs(rounded).sum(axis=0) / (2 * INT16_RANGE)).max() / INT16_RANGE
+            2
+            * (weight_errors + np.abs(rounded).sum(axis=0) / (2 * INT16_RANGE)).max()
+            / INT16_RANGE
         )
         paired = _grouped(rounded, np.int16).reshape(len(scales) // 2, 2, -1, GROUP)
         packed = paired.transpose(2, 0, 3, 1).ravel().view(np.int32)

@@ -1,4 +1,4 @@
-"""Finding the distinct labels with a hash table. Sorting them would cost more than the fit."""
+"""Factorizing the labels with a hash table. Sorting them would cost more than the fit."""
 
 import ctypes
 
@@ -25,7 +25,7 @@ def _same(words: Array, length: int, row: int, other: int) -> bool:
 def _number(
     words: Array, length: int, table: Array, keys: Array, first: Array, codes: Array
 ) -> int:
-    """Number the distinct runs of `length` words. Gives their count, or 0 if there are too many."""
+    """Encode labels of `length` words each. Returns how many differ, or 0 if too many do."""
     count = 0
     for row in range(codes.size):
         # The key of a single word is one-to-one, so it needs no comparison of the words.

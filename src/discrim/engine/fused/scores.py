@@ -4,22 +4,23 @@ A tile of rows is centered and transposed, so that the lanes of a vector are row
 code serves every shape. Each class's scores are then a vector, and so is the running best.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from discrim.engine.asks import Ask, Scored
-from discrim.engine.forms import CANCELLED, Form, Linear, multiplications
+from discrim.engine.forms import CANCELLED, Form, Linear, check_width, multiplications
 from discrim.engine.fused import few
 from discrim.engine.fused.answers import (
     GROUP,
     TILE_BYTES,
     Destination,
+    Outputs,
     certain,
     deliver,
     leaders,
 )
-from discrim.engine.fused.cells import fetch, flat, load_some, transpose
+from discrim.engine.fused.cells import Block, fetch, flat, load_some, transpose
 from discrim.engine.fused.compiler import helper, kernel, round_up, scratch
 from discrim.engine.fused.gathering import read, rows_per_read
 from discrim.engine.fused.layouts import (
@@ -27,6 +28,7 @@ from discrim.engine.fused.layouts import (
     INT16_RANGE,
     MANHATTAN,
     TRIANGULAR,
+    Layout,
     layout_of,
     rounded_weights,
 )
@@ -50,42 +52,62 @@ from discrim.inputs.arrays import Array
 from discrim.inputs.matrix import Matrix
 from discrim.inputs.threads import thread_count
 
-#: A pass in int16 needs this many rows, and must save this many products for each feature and for
-#: each class, to repay the rounding of the rows.
-_ROUGH_ROWS, _ROUGH_SAVING = 384, 12
-#: It goes on while it leaves no more than this share of the rows in doubt, give or take _CREDIT
-#: rows. After that, float32 takes over the block.
-_TOLERATED, _CREDIT = 0.15, 40.0
+#: Quantizing the rows to int16 pays off only with this many rows, and only if it saves this many
+#: multiplications for each feature and for each class.
+_INT16_MIN_ROWS, _INT16_MIN_SAVING = 384, 12
+#: Scoring stays in int16 while at most this fraction of the rows is ambiguous, with an allowance of
+#: _AMBIGUOUS_ALLOWANCE rows. After that, the rest of the block is scored in float32.
+_AMBIGUOUS_FRACTION, _AMBIGUOUS_ALLOWANCE = 0.15, 40.0
 _NO_OFFSETS = np.zeros(GROUP, np.int32)
+
+
+class _TileBuffers(NamedTuple):
+    """One thread's work arrays. Each holds one vector of rows for each feature or class."""
+
+    #: The transposed rows of a row-major block, in its own dtype.
+    transposed: Array
+    centered: Array
+    scores: Array
+
+
+class _Quantized(NamedTuple):
+    """A linear rule in int16. See `layouts.rounded_weights`."""
+
+    scales: Array
+    weights: Array
+    #: What the quantization adds to the slope of the rounding bound.
+    error: float
+    #: The work array for the quantized rows, as pairs of int16.
+    rows: Array
 
 
 @helper
 def _fill_tile(
     columns: Array,
     at: int,
-    step: int,
+    stride: int,
     count: int,
     center: Array,
     sensitivity: Array,
     tile: Array,
-    coming: Any,
+    upcoming: Any,
 ) -> Any:
-    """Center `count` rows, whose columns lie `step` apart. Gives each row's squared size.
+    """Center `count` rows, whose columns lie `stride` apart. Returns their scaled squared norms.
 
-    Meanwhile a later tile is fetched: `coming` holds its array, its start and its step. Memory
-    gives long runs faster than short ones, so the columns take turns to fetch several tiles.
+    A later tile is prefetched: `upcoming` holds its array, start and stride, and a number of tiles.
+    Long contiguous reads are faster, so the columns take turns to prefetch that many tiles.
     """
-    size, (cells, later, later_step, turns) = zeros(tile, TILE_BYTES), coming
+    squared_norm, (values, later, later_stride, turns) = zeros(tile, TILE_BYTES), upcoming
     for j in range(center.size):
-        if not (at // lanes(size) + j) & (turns - 1):
+        if not (at // lanes(squared_norm) + j) & (turns - 1):
             for turn in range(turns):
-                fetch(cells, later + j * later_step + turn * lanes(size), size)
-        column = convert(load_some(columns, at + j * step, count, size), center)
+                fetch(values, later + j * later_stride + turn * lanes(squared_norm), squared_norm)
+        column = convert(load_some(columns, at + j * stride, count, squared_norm), center)
         column = convert(column - center[j], tile)
-        store(tile, j * lanes(size), column)
+        store(tile, j * lanes(squared_norm), column)
         scaled = column * sensitivity[j]
-        size = multiply_add(scaled, scaled, size)
-    return size
+        squared_norm = multiply_add(scaled, scaled, squared_norm)
+    return squared_norm
 
 
 @helper
@@ -109,28 +131,26 @@ def _linear(
 
 
 @helper
-def _rough_linear(
-    tile: Array,
-    size: Any,
-    scales: Array,
-    pairs: Array,
-    rounded: Array,
-    intercepts: Array,
-    scores: Array,
+def _quantized_linear(
+    tile: Array, squared_norm: Any, quantized: _Quantized, intercepts: Array, scores: Array
 ) -> None:
-    """`_linear` in int16. Each row is scaled to the length INT16_RANGE, and so were the weights."""
-    length, depth, last = size**0.5, scales.size // 2, tile.size - lanes(size)
-    gain = length**-1.0 * INT16_RANGE
+    """`_linear` in int16. Each row is scaled to the norm INT16_RANGE, as the weights were."""
+    scales, pairs = quantized.scales, quantized.rows
+    norm, depth, last = squared_norm**0.5, scales.size // 2, tile.size - lanes(squared_norm)
+    factor = norm**-1.0 * INT16_RANGE
     for j in range(depth):
-        even = load(tile, 2 * j * lanes(size), size) * scales[2 * j]
-        odd = load(tile, min((2 * j + 1) * lanes(size), last), size) * scales[2 * j + 1]
-        store(pairs, j * lanes(size), round_pair(even * gain, odd * gain))
-    gain = length * INT16_RANGE**-2.0
+        even = load(tile, 2 * j * lanes(squared_norm), squared_norm) * scales[2 * j]
+        odd = (
+            load(tile, min((2 * j + 1) * lanes(squared_norm), last), squared_norm)
+            * scales[2 * j + 1]
+        )
+        store(pairs, j * lanes(squared_norm), round_pair(even * factor, odd * factor))
+    factor = norm * INT16_RANGE**-2.0
     for k in range(0, intercepts.size, GROUP):
-        sums = _project(pairs, depth, rounded, k * depth, _NO_OFFSETS, 0)
+        sums = _project(pairs, depth, quantized.weights, k * depth, _NO_OFFSETS, 0)
         for i in range(GROUP):
-            score = multiply_add(convert(sums[i], scores), gain, intercepts[k + i])
-            store(scores, (k + i) * lanes(size), score)
+            score = multiply_add(convert(sums[i], scores), factor, intercepts[k + i])
+            store(scores, (k + i) * lanes(squared_norm), score)
 
 
 @helper
@@ -139,14 +159,14 @@ def _triangular(
 ) -> None:
     at = 0
     for k in range(bias.size):
-        squares = zeros(tile, TILE_BYTES)
+        distance = zeros(tile, TILE_BYTES)
         for group in range(depths.size):
             output = (k * depths.size + group) * GROUP
-            white = _project(tile, depths[group], factors, at, offsets, output)
+            whitened = _project(tile, depths[group], factors, at, offsets, output)
             at += depths[group] * GROUP
             for i in range(GROUP):
-                squares = multiply_add(white[i], white[i], squares)
-        store(scores, k * lanes(squares), multiply_add(squares, -0.5, bias[k]))
+                distance = multiply_add(whitened[i], whitened[i], distance)
+        store(scores, k * lanes(distance), multiply_add(distance, -0.5, bias[k]))
 
 
 @helper
@@ -158,125 +178,123 @@ def _columnwise(
         for j in range(d):
             column, at = load(tile, j * lanes(distance), distance), np.uintp(k * d + j)
             if kind == DIAGONAL:
-                white = multiply_add(column, factors[at], offsets[at])
-                distance = multiply_add(white, white, distance)
+                whitened = multiply_add(column, factors[at], offsets[at])
+                distance = multiply_add(whitened, whitened, distance)
             elif kind == MANHATTAN:
                 distance = distance + abs(column + offsets[at])
             else:
-                gap = abs(column + offsets[at])
-                distance = if_greater(gap, distance, gap, distance)
-        gain = -0.5 if kind == DIAGONAL else -1.0
-        store(scores, k * lanes(distance), multiply_add(distance, gain, bias[k]))
+                difference = abs(column + offsets[at])
+                distance = if_greater(difference, distance, difference, distance)
+        factor = -0.5 if kind == DIAGONAL else -1.0
+        store(scores, k * lanes(distance), multiply_add(distance, factor, bias[k]))
+
+
+@helper
+def _load_tile(block: Block, first: int, count: int, layout: Layout, buffers: _TileBuffers) -> Any:
+    """Center `count` rows from `first` on into the tile. Returns their scaled squared norms."""
+    values, row_stride, tile = block.values, block.row_stride, buffers.centered
+    center, sensitivity, width = layout.center, layout.sensitivity, lanes(zeros(tile, TILE_BYTES))
+    if row_stride == 1:
+        stride = block.column_stride
+        upcoming = values, first + 2 * width, stride, 4
+        return _fill_tile(values, first, stride, count, center, sensitivity, tile, upcoming)
+    columns, d = buffers.transposed, block.n_features
+    transpose(values, first * row_stride, row_stride, count, d, columns, width, width * row_stride)
+    upcoming = values, (first + 2 * width) * row_stride, width, 1
+    return _fill_tile(columns, 0, width, width, center, sensitivity, tile, upcoming)
 
 
 @kernel
 def _score_rows(
-    cells: Array,
-    n: int,
-    d: int,
-    row_step: int,
-    column_step: int,
-    n_classes: int,
-    center: Array,
-    sensitivity: Array,
-    kind: int,
-    factors: Array,
-    offsets: Array,
-    depths: Array,
-    bias: Array,
-    weights: Array,
-    intercepts: Array,
-    slope: float,
-    ceiling: float,
-    curved: bool,
-    staged: Array,
-    tile: Array,
-    scores: Array,
-    ask: int,
-    best: Array,
-    out: Array | None,
-    pitch: int,
-    totals: Array,
-    rough: Any,
+    block: Block,
+    layout: Layout,
+    buffers: _TileBuffers,
+    outputs: Outputs,
+    quantized: _Quantized | None,
 ) -> None:
-    """Write each row's best class, and its values. No code is compiled for what is None."""
+    """Write each row's best class and its values. No code is compiled for what is None."""
+    tile, scores, d = buffers.centered, buffers.scores, block.n_features
+    n_classes, bias, intercepts = layout.n_classes, layout.bias, layout.intercepts
+    ask, best, slope, ceiling = outputs.ask, outputs.best, layout.slope, layout.ceiling
     like = zeros(tile, TILE_BYTES)
-    width, credit = lanes(like), _CREDIT
-    for first in range(0, n, width):
-        count = min(width, n - first)
-        if row_step == 1:
-            coming = cells, first + 2 * width, column_step, 4
-            size = _fill_tile(cells, first, column_step, count, center, sensitivity, tile, coming)
-        else:
-            transpose(cells, first * row_step, row_step, count, d, staged, width, width * row_step)
-            coming = cells, (first + 2 * width) * row_step, width, 1
-            size = _fill_tile(staged, 0, width, width, center, sensitivity, tile, coming)
-        if rough is not None and credit > 0:
-            scales, pairs, rounded, error = rough
-            _rough_linear(tile, size, scales, pairs, rounded, intercepts, scores)
-            found = certain(ask, size, leaders(scores, n_classes), slope + error, ceiling, curved)
-            store(best, first, convert(found, best))
-            doubts = total(if_greater(found, DOUBTFUL, 0.0, 1.0))
-            credit = min(_CREDIT, credit + _TOLERATED * width - doubts)
+    width, allowance = lanes(like), _AMBIGUOUS_ALLOWANCE
+    for first in range(0, block.n_samples, width):
+        count = min(width, block.n_samples - first)
+        squared_norm = _load_tile(block, first, count, layout, buffers)
+        if quantized is not None and allowance > 0:
+            _quantized_linear(tile, squared_norm, quantized, intercepts, scores)
+            top_two = leaders(scores, n_classes)
+            y_pred = certain(
+                ask, squared_norm, top_two, slope + quantized.error, ceiling, layout.curved
+            )
+            store(best, first, convert(y_pred, best))
+            n_ambiguous = total(if_greater(y_pred, DOUBTFUL, 0.0, 1.0))
+            allowance += _AMBIGUOUS_FRACTION * width - n_ambiguous
+            allowance = min(allowance, _AMBIGUOUS_ALLOWANCE)
             continue
-        if kind == TRIANGULAR:
-            _triangular(tile, factors, offsets, depths, bias, scores)
+        if layout.kind == TRIANGULAR:
+            _triangular(tile, layout.factors, layout.offsets, layout.depths, bias, scores)
         else:
-            _columnwise(kind, tile, d, factors, offsets, bias, scores)
+            _columnwise(layout.kind, tile, d, layout.factors, layout.offsets, bias, scores)
         common = load(scores, 0, like) if bias.size else like
-        _linear(tile, d, weights, intercepts, common, scores)
-        leading = leaders(scores, n_classes)
-        found = certain(ask, size, leading, slope, ceiling, curved)
+        _linear(tile, d, layout.weights, intercepts, common, scores)
+        top_two = leaders(scores, n_classes)
+        y_pred = certain(ask, squared_norm, top_two, slope, ceiling, layout.curved)
         if bias.size and intercepts.size:
-            found = if_greater(leading[0], common * CANCELLED, DOUBTFUL, found)
-        store(best, first, convert(found, best))
-        if out is not None and out.size:
-            deliver(ask, scores, n_classes, leading[0], first, count, out, pitch, totals)
+            y_pred = if_greater(top_two[0], common * CANCELLED, DOUBTFUL, y_pred)
+        store(best, first, convert(y_pred, best))
+        deliver(outputs, outputs.values, scores, n_classes, top_two[0], first, count)
 
 
-def _run(form: Form, block: Array, precision: type, ask: Ask, out: Array | None = None) -> Scored:
-    """One pass. In int16, all but the product itself is in float32."""
-    cells, n, d, row_step, column_step = flat(block)
-    single = precision is not np.float64
-    exact_in_float32 = single and (cells.itemsize < 4 or cells.dtype.char == "f")
-    layout = layout_of(form, single, exact_in_float32)
-    width, to = TILE_BYTES // (4 if single else 8), Destination(ask, n, layout.n_classes, out)
-    staged, tile, scores = scratch(
-        (round_up(d, SQUARE) * width, cells.dtype),
-        (d * width, layout.bias.dtype),
-        (round_up(layout.n_classes, GROUP) * width, layout.bias.dtype),
+def _run(form: Form, rows: Array, precision: type, ask: Ask, out: Array | None = None) -> Scored:
+    """One pass in one precision. In int16, all but the matrix product is in float32."""
+    block, is_float32 = flat(rows), precision is not np.float64
+    dtype, d = block.values.dtype, block.n_features
+    layout = layout_of(form, is_float32, is_float32 and (dtype.itemsize < 4 or dtype.char == "f"))
+    width = TILE_BYTES // layout.bias.itemsize
+    buffers = _TileBuffers._make(
+        scratch(
+            (round_up(d, SQUARE) * width, dtype),
+            (d * width, layout.bias.dtype),
+            (round_up(layout.n_classes, GROUP) * width, layout.bias.dtype),
+        )
     )
-    answers = int(ask), to.best, None if single else to.cells, to.pitch, to.totals
-    if column_step == 1 and few.suits(form):
-        parts = *few.by_class(form, layout), layout.intercepts, layout.slope, layout.ceiling
-        sizes = tile  # That kernel has no other use for it.
-        few.score_few(cells, n, d, row_step, layout.n_classes, *parts, sizes, scores, *answers)
-        return to.scored
-    rough = None
+    destination = Destination(ask, block.n_samples, layout.n_classes, out)
+    outputs = destination.outputs._replace(values=None) if is_float32 else destination.outputs
+    if block.column_stride == 1 and few.suits(form):
+        few.score_few(block, few.by_class(form, layout), buffers.centered, buffers.scores, outputs)
+        return destination.scored
+    quantized = None
     if precision is np.int16:
-        scales, rounded, error = rounded_weights(form)
-        # The pairs overwrite columns of the tile that have been read.
-        rough = scales, tile.view(np.int32), rounded, error
-    _score_rows(cells, n, d, row_step, column_step, *layout, staged, tile, scores, *answers, rough)
-    return to.scored
+        # The quantized rows overwrite columns of the tile that have already been read.
+        quantized = _Quantized(*rounded_weights(form), rows=buffers.centered.view(np.int32))
+    _score_rows(block, layout, buffers, outputs, quantized)
+    return destination.scored
 
 
 def score(form: Form, X: Matrix, rows: slice, ask: Ask, out: Array | None = None) -> Scored:
-    """Score some rows. Labels alone are sought in the quickest precision first."""
+    """Score some rows.
+
+    If only labels are asked for, the rows are scored in the fastest precision first. A row whose
+    two best scores are within the rounding error is scored again in the next precision.
+    """
+    check_width(form, X)
     block = read(X, rows)
     if ask is not Ask.LABELS or not form.suits_float32:
         return _run(form, block, np.float64, ask, out)
     saving = min(len(form.center), len(form.bias)) * (1 - 1 / INT16_SPEEDUP)
-    rough = isinstance(form, Linear) and len(block) >= _ROUGH_ROWS and saving >= _ROUGH_SAVING
-    first, *finer = (np.int16, np.float32, np.float64)[0 if rough else 1 :]
+    is_large = len(block) >= _INT16_MIN_ROWS and saving >= _INT16_MIN_SAVING
+    quantize = is_large and isinstance(form, Linear)
+    first, *finer = (np.int16, np.float32, np.float64)[0 if quantize else 1 :]
     best = _run(form, block, first, ask).best
     for precision in finer:
         if best[best.argmin()] != DOUBTFUL:
             break
-        again = block[doubtful := np.flatnonzero(best == DOUBTFUL)]
+        ambiguous = np.flatnonzero(best == DOUBTFUL)
+        again = block[ambiguous]
         # As float64, rows of every dtype share one compiled kernel.
         again = again.astype(np.float64, copy=False) if precision is np.float64 else again
-        best[doubtful] = _run(form, again, precision, ask).best
+        best[ambiguous] = _run(form, again, precision, ask).best
     return Scored(best)
 
 
@@ -285,8 +303,8 @@ def rows_per_block(form: Form, values: Any, ask: Ask) -> int:
     (n, d), n_classes = values.shape, len(form.bias)
     cost = multiplications(form) + 32 * (d + 8) + (8 if ask is Ask.LABELS else 32) * n_classes
     least = (1 << (24 if ask is Ask.LABELS else 23)) // cost
-    share = n // max(8, 2 * thread_count()) if n > least else 0
-    size = min(max(share, least), (1 << 31) // cost, (1 << 22) // d, 1 << 18)
+    per_thread = n // max(8, 2 * thread_count()) if n > least else 0
+    n_rows = min(max(per_thread, least), (1 << 31) // cost, (1 << 22) // d, 1 << 18)
     if not isinstance(values, np.ndarray):
-        size = min(size, rows_per_read(values))
-    return round_up(max(size, 1), 64)
+        n_rows = min(n_rows, rows_per_read(values))
+    return round_up(max(n_rows, 1), 64)

@@ -13,16 +13,18 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_WIDE = "+avx512f" in _FEATURES
-REGISTER_BYTES = 64 if _WIDE else 32 if "+avx" in _FEATURES else 16
-#: How many registers hold running sums. AVX has 16 in all, and AVX-512 and NEON have 32. SSE has
+CPU_FEATURES = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
+_AVX512 = "+avx512f" in CPU_FEATURES
+REGISTER_BYTES = 64 if _AVX512 else 32 if "+avx" in CPU_FEATURES else 16
+#: How many registers hold accumulators. AVX has 16 in all, and AVX-512 and NEON have 32. SSE has
 #: only 16 and spills some, since fewer would make a tile narrower than a transposed square.
 SUM_REGISTERS = 8 if REGISTER_BYTES == 32 else 16
-_VNNI = "+avx512vnni" in _FEATURES or "+avxvnni" in _FEATURES
+_VNNI = "+avx512vnni" in CPU_FEATURES or "+avxvnni" in CPU_FEATURES
 #: About how many times faster products are summed in int16 than in float32. VNNI multiplies and
 #: adds in one step. AVX2 takes two, but has a spare unit to add on, which AVX-512 lacks.
-INT16_SPEEDUP = 2.0 if _VNNI else 1.5 if "+avx2" in _FEATURES and not _WIDE else 1.0
+INT16_SPEEDUP = 2.0 if _VNNI else 1.5 if "+avx2" in CPU_FEATURES and not _AVX512 else 1.0
 
 _INT32 = ir.IntType(32)
 
@@ -105,7 +107,7 @@ def lanes(_: Any, vector: Any) -> Any:
 
 @instruction
 def splat(_: Any, value: Any, like: Any) -> Any:
-    """One number in every lane."""
+    """A scalar, broadcast to every lane."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return _as_vector(context, builder, arguments[0], value, like)
@@ -172,7 +174,7 @@ def store_first(_: Any, array: Any, at: Any, count: Any, vector: Any) -> Any:
 
 @instruction
 def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start to fetch a cache line. Any index is harmless."""
+    """Prefetch a cache line. Any index is harmless."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         address = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)
@@ -213,7 +215,7 @@ def total(_: Any, vector: Any) -> Any:
 
 
 def _lanewise(operation: Callable[..., Any], *kinds: Any) -> Any:
-    """The signature and emitter of an operation on vectors, among which numbers are splat."""
+    """The signature and emitter of an operation on vectors, where scalars are broadcast."""
     like = next(kind for kind in kinds if isinstance(kind, Vector))
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -289,7 +291,7 @@ _define_operator(operator.pow, _math("pow"))
 
 @instruction
 def panel(_: Any, array: Any, at: Any, count: Any, like: Any) -> Any:
-    """A tuple of `count` vectors, a constant. Each is one of the values from `at` on, splat."""
+    """`count` vectors, each a broadcast of one value from `at` on. `count` is a constant."""
     kind = types.UniTuple(like, count.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
@@ -311,7 +313,7 @@ def round_pair(_: Any, a: Any, b: Any) -> Any:
     """Two vectors of float32, rounded to int16 and packed into the halves of int32 lanes."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        # Adding 1.5 · 2²³ leaves the nearest whole number in the low bits.
+        # Adding 1.5 · 2²³ leaves the nearest integer in the low bits.
         words, rounder = ir.VectorType(_INT32, a.lanes), arguments[0].type(1.5 * 2.0**23)
         low, high = (builder.bitcast(builder.fadd(v, rounder), words) for v in arguments)
         return builder.or_(builder.and_(low, words(0xFFFF)), builder.shl(high, words(16)))
@@ -355,7 +357,7 @@ SQUARE = 8
 def transpose_square(
     _: Any, source: Any, at: Any, step: Any, lines: Any, target: Any, to: Any, pitch: Any
 ) -> Any:
-    """Transpose SQUARE × SQUARE values. Source lines from `lines` on repeat the last one."""
+    """Transpose SQUARE × SQUARE values. Source rows from `lines` on repeat the last one."""
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         origin, at, step, lines, destination, to, pitch = arguments
