@@ -13,7 +13,7 @@ from discrim.engine.sums import check_indices
 from discrim.inputs.arrays import Array
 
 NO_DISTANCES, TRIANGULAR, DIAGONAL, MANHATTAN, CHEBYSHEV = range(5)
-#: The greatest int16, less room for float32's weight_errors rounding.
+#: The greatest int16, less room for float32's own rounding.
 INT16_RANGE = 32700.0
 _NOTHING = np.empty(0, np.intp)
 

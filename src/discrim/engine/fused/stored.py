@@ -29,9 +29,9 @@ from discrim.engine.fused.vectors import (
 from discrim.engine.rounding import DOUBTFUL
 from discrim.inputs.arrays import Array
 
-#: Without centering, terms this much larger than a score leave it too narrow digits.
+#: Without centering, terms this much larger than a score leave it too few digits.
 _MOST_CANCELLATION = 1e6
-#: How wide stored values ahead the weights of their columns are prefetched.
+#: How many stored values ahead the weights of their columns are prefetched.
 _AHEAD = 16
 
 
