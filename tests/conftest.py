@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from discrim.engine import choice
+from discrim.engine import choice, fallback
 
 settings.register_profile(
     "quick",
@@ -21,4 +21,6 @@ def engine(request, monkeypatch):
     monkeypatch.setattr(choice, "FUSED_WORK", threshold)
     monkeypatch.setattr(choice, "FUSED_WORK_ONCE_LOADED", threshold)
     monkeypatch.setattr(choice, "_LOADING_WORK", threshold)
-    return request.param
+    yield request.param
+    # If a kernel had failed to compile, the portable engine would have passed the test for it.
+    assert request.param == "portable" or fallback.failure is None
