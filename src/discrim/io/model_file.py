@@ -13,7 +13,15 @@ from discrim.engine.forms import Nearest
 from discrim.inputs.arrays import Array
 from discrim.inputs.errors import DataError
 from discrim.io.atomic import PathLike, replacing
-from discrim.io.model_schema import SCHEMA, Damaged, check_record, checked_array, naming, require
+from discrim.io.model_schema import (
+    SCHEMA,
+    TAGS,
+    Damaged,
+    check_record,
+    checked_array,
+    naming,
+    require,
+)
 from discrim.methods.table import as_settings
 from discrim.model.model import Candidate, Model, as_model
 from discrim.moments import Moments
@@ -105,7 +113,7 @@ def _written(record: Any, name: str, arrays: dict[str, Array]) -> Any:
         for field in SCHEMA[type(record)]
     }
     words = {field: getattr(record, field) for field in _WORDS.get(type(record), ())}
-    return {"type": type(record).__name__, **words, **entry}
+    return {"type": TAGS[type(record)], **words, **entry}
 
 
 class _Reader:
@@ -173,7 +181,7 @@ class _Reader:
         if entry is None:
             require(None in kinds, "absent")
             return None
-        kind = next((k for k in kinds if k is not None and k.__name__ == entry["type"]), None)
+        kind = next((k for k in kinds if k is not None and TAGS[k] == entry["type"]), None)
         if kind is None:
             raise Damaged("of an unknown type")
         sizes, values = dict(outer), {field: entry[field] for field in _WORDS.get(kind, ())}

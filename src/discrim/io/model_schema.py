@@ -20,6 +20,19 @@ from discrim.model.typicality import Calibration
 from discrim.moments import Moments
 
 _FACTORS = (Diagonal, Triangular, LowRank)
+#: What each record is called in a file. These never change, whatever the classes are named.
+TAGS = {
+    Model: "Model",
+    Linear: "Linear",
+    Quadratic: "Quadratic",
+    Nearest: "Nearest",
+    Diagonal: "Diagonal",
+    Triangular: "Triangular",
+    LowRank: "LowRank",
+    Gaussians: "Gaussians",
+    Moments: "Moments",
+    Calibration: "Calibration",
+}
 
 #: For each record, each field that holds an array or another record. An array is written as its
 #: kind and its dimensions, with "?" in front if it may be absent. K and d are the same throughout
