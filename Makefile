@@ -20,7 +20,7 @@ test-all: $(VENV)/.extra-test $(VENV)/.extra-test-torch
 
 # The kernels at each vector width that this processor can run. Each width is compiled separately.
 test-widths: $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m widths tests/engine/test_widths.py
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m widths tests/backends/test_widths.py
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .

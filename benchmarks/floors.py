@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from benchmarks.timing import best_time
-from discrim.inputs.threads import thread_count
+from discrim.util.threads import thread_count
 
 
 @cache

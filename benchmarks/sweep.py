@@ -48,7 +48,7 @@ def calls(case, estimator, peer):
         if case.job != "minimum-distance":
             argmin = partial(pairwise_distances_argmin, **nearest)
             found["predict"] = ours.predict, lambda X: peer.classes_[argmin(X)]
-    if model.gaussians is None:
+    if not model.classifier.has("probabilities"):
         if case.job not in METRICS:
             scores = estimator.decision_function if ours is estimator else model.scores
             found["scores"] = scores, peer.decision_function

@@ -9,7 +9,7 @@ copyright = "2027, the discrim authors"
 extensions = [
     "myst_parser",
     "sphinx.ext.autodoc",
-    "sphinx.ext.napoleon",
+    "numpydoc",
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build"]
@@ -17,6 +17,7 @@ html_theme = "furo"
 html_title = "discrim"
 default_role = "literal"
 myst_heading_anchors = 3
+numpydoc_show_class_members = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 sphinx_gallery_conf = {

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from discrim.engine import choice, fallback
+from discrim.backends import dispatch, fallback
 
 settings.register_profile(
     "quick",
@@ -15,12 +15,12 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(params=["portable", "fused"])
-def engine(request, monkeypatch):
-    """Send host arrays and files of any size to one engine."""
+def backend(request, monkeypatch):
+    """Send host arrays and files of any size to one backend."""
     threshold = 0 if request.param == "fused" else float("inf")
-    monkeypatch.setattr(choice, "FUSED_WORK", threshold)
-    monkeypatch.setattr(choice, "FUSED_WORK_ONCE_LOADED", threshold)
-    monkeypatch.setattr(choice, "_LOADING_WORK", threshold)
+    monkeypatch.setattr(dispatch, "FUSED_WORK", threshold)
+    monkeypatch.setattr(dispatch, "FUSED_WORK_ONCE_LOADED", threshold)
+    monkeypatch.setattr(dispatch, "_LOADING_WORK", threshold)
     yield request.param
     # If a kernel had failed to compile, the portable engine would have passed the test for it.
     assert request.param == "portable" or fallback.failure is None

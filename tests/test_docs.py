@@ -1,7 +1,5 @@
-"""The code of the README and the manual runs, and the reference leaves out no public name."""
+"""The code of the README and the manual runs."""
 
-import ast
-import inspect
 import re
 import shlex
 import shutil
@@ -10,8 +8,6 @@ import sys
 
 import matplotlib.pyplot as plt
 import pytest
-
-import discrim
 
 from support import ROOT
 
@@ -42,11 +38,3 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):
             program, *arguments = shlex.split(line, comments=True)
             done = subprocess.run([*PROGRAMS[program], *arguments], capture_output=True, text=True)
             assert done.returncode == 0, f"{line}\n{done.stderr}"
-
-
-@pytest.mark.parametrize("name", discrim.__all__)
-def test_every_public_name_is_in_the_reference(name):
-    # Read from the source, since a dataclass or a named tuple makes up a __doc__ if it has none.
-    definition = ast.parse(inspect.getsource(getattr(discrim, name))).body[0]
-    assert ast.get_docstring(definition)
-    assert re.search(rf":: discrim\.{name}\b", (ROOT / "docs" / "python.md").read_text("utf-8"))

@@ -58,7 +58,7 @@ def test_inside_meta_estimators(estimator):
     [np.asarray, list, np.float32, lambda y: y > 0, lambda y: y.astype(str), pd.Categorical]
     + [lambda y, t=t: pd.Series(y.astype(str), dtype=t) for t in (object, "string")],
 )
-def test_score_is_the_accuracy(labels, engine):
+def test_score_is_the_accuracy(labels, backend):
     X, y = blobs(apart=1)
     estimator, weights = discrim.LinearDiscriminant().fit(X, labels(y)), np.arange(len(y))
     for rows in (y >= 0, y == 1):
@@ -134,8 +134,8 @@ def test_set_output_and_components():
 @pytest.mark.parametrize("estimator", FIXED, ids=repr)
 def test_partial_fit_equals_one_fit_and_builds_once(estimator, monkeypatch):
     X, y = blobs()
-    builds, build = [], base.build
-    monkeypatch.setattr(base, "build", lambda *parts: builds.append(1) or build(*parts))
+    builds, build = [], base.fit_moments
+    monkeypatch.setattr(base, "fit_moments", lambda *parts: builds.append(1) or build(*parts))
     stepwise = clone(estimator)
     for rows in np.array_split(np.argsort(-y), 40):
         stepwise.partial_fit(X[rows], y[rows])

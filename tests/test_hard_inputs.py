@@ -12,7 +12,7 @@ from discrim import DataError, DataWarning
 
 from support import GAUSSIAN, blobs, oracle_posterior, quiet_fit
 
-pytestmark = pytest.mark.usefixtures("engine")
+pytestmark = pytest.mark.usefixtures("backend")
 
 UNIT_FREE = [
     ("diagonal", {}),
@@ -184,17 +184,17 @@ def _keeping(count):
 
 
 @pytest.mark.parametrize("spoil", [_flat, _collinear, _keeping(3), _keeping(1)])
-def test_a_singular_class_borrows_from_the_pooled_spread(spoil):
+def test_a_singular_class_is_shrunk_toward_the_pooled_covariance(spoil):
     X, y = spoil(*blobs(apart=4))
-    with pytest.warns(DataWarning, match="pooled spread for class 1:") as raised:
+    with pytest.warns(DataWarning, match="covariance of class 1 is singular") as raised:
         model = discrim.fit(X, y, "qda")
     scatters = [np.cov(X[y == k].T, ddof=0) * np.sum(y == k) for k in range(3)]
     dof = np.sum(y == 1) - 1
     share = 4 / (4 + dof)
     expected = (1 - share) * scatters[1] / max(dof, 1) + share * sum(scatters) / (len(y) - 3)
     assert len(raised) == 1
-    assert_allclose(model.gaussians.covariance(1), expected, atol=1e-12)
-    assert_allclose(model.gaussians.covariance(0), np.cov(X[y == 0].T))
+    assert_allclose(model.estimate.covariance(1), expected, atol=1e-12)
+    assert_allclose(model.estimate.covariance(0), np.cov(X[y == 0].T))
 
 
 @pytest.mark.parametrize("method", BAYES)

@@ -27,7 +27,7 @@ def test_the_data_is_the_copy_that_r_used(name):
     assert_allclose(table(name)[0].sum(axis=0), MASS[name]["column_sums"], rtol=1e-12)
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("method", ["lda", "qda"])
 def test_posteriors(name, method):
     X, y, _ = table(name)
@@ -36,7 +36,7 @@ def test_posteriors(name, method):
     assert np.flatnonzero(model.predict(X) != y).tolist() == expected["misclassified"]
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("method", ["lda", "qda"])
 def test_leave_one_out(name, method):
     X, y, _ = table(name)

@@ -27,7 +27,7 @@ X = np.random.default_rng(0).normal(size=(len(y), 4)) + 30 * y[:, None]
 #: Compiles one small kernel, as any of them is compiled.
 ONE_KERNEL = """
 import numpy as np
-from discrim.engine.fused import factorize
+from discrim.backends.fused import factorize
 print(factorize(np.array([5, 7, 5], dtype="{}"))[1].tolist())
 """
 
@@ -101,7 +101,7 @@ def test_an_install_with_nowhere_to_cache(tmp_path):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     # A file in the folder's place stops even root from writing there.
-    (package / "engine" / "fused" / "__pycache__").touch()
+    (package / "backends" / "fused" / "__pycache__").touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], f"{os.devnull}/home")
     where = f"import discrim; assert discrim.__file__.startswith({str(tmp_path)!r})"
     assert (
@@ -138,8 +138,8 @@ def test_a_cache_that_cannot_be_written_in_full(tmp_path):
 def test_jobs_run_without_numba(setup, environment):
     code = """
         from scipy.sparse import csr_array
-        from discrim.engine import fallback
-        jobs = [("lda", X), ("qda", X), ("naive-bayes", csr_array(X))]
+        from discrim.backends import fallback
+        jobs = [("lda", X), ("qda", X), ("naive-bayes", csr_array(X)), ("perceptron", X[:3000])]
         for method, rows in jobs:
             assert (discrim.fit(rows, y[: rows.shape[0]], method).predict(X[:99]) == y[:99]).all()
         print("numba" in fallback.failure.lower())
@@ -151,7 +151,7 @@ def test_blas_is_left_as_it_was_found():
     code = """
         import threading, numpy
         from threadpoolctl import threadpool_info, threadpool_limits
-        from discrim.inputs.threads import serial_blas
+        from discrim.util.threads import serial_blas
 
         def counts():
             return {library["num_threads"] for library in threadpool_info()}

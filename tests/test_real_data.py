@@ -25,7 +25,7 @@ def prepared(reference, file):
 ANSWERED = [(name, m) for name in ("vowel", "satellite", "penguins") for m in ("lda", "qda")]
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize(
     ("name", "method"), [*ANSWERED, ("digits_nonconstant", "lda"), ("penguins_all_columns", "lda")]
 )

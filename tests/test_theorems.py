@@ -81,7 +81,7 @@ def test_merging_is_associative_and_commutative(data, rng, scatter):
     for merged in ((a + b) + c, a + (b + c), sum([c, a, b])):
         assert_array_equal(merged.counts, whole.counts)
         assert_allclose(merged.means, whole.means, atol=1e-12)
-        assert_allclose(merged.squares, whole.squares, atol=1e-11)
+        assert_allclose(merged.scatter_diag, whole.scatter_diag, atol=1e-11)
         assert_allclose(merged.within(), (X - whole.means[y]).T @ (X - whole.means[y]), atol=1e-11)
 
 

@@ -1,64 +1,121 @@
 """Moments: each class's count, weight, mean and scatter. They add, and they hold no rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, get_args
+from functools import cached_property, partial, reduce
+from typing import Annotated, Any, get_args
 
 import numpy as np
 
-from discrim.engine import choice
-from discrim.engine.encoding import Encoded, encode
-from discrim.engine.portable import first_rows, rows_by_class
-from discrim.engine.sums import Scatter, Tally, matrix_count
-from discrim.inputs.arrays import Array, Frozen
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.frames import numbered_names
-from discrim.inputs.labels import join_labels, sort_classes
-from discrim.inputs.limits import MAX_MAGNITUDE, check_classes, check_memory
-from discrim.inputs.matrix import spans
-from discrim.inputs.sources import Batch, Source, as_source
-from discrim.inputs.threads import blas_for
+from discrim.backends import dispatch
+from discrim.backends.encoding import Encoded, encode
+from discrim.backends.portable import first_rows, rows_by_class
+from discrim.backends.sums import AccumulationInput, matrix_count
+from discrim.data.dataset import as_source, labeled_rows
+from discrim.data.labels import join_labels, sort_classes
+from discrim.data.matrix import gen_batches
+from discrim.data.schema import Schema, check_same_width
+from discrim.data.sources import Batch, Source
+from discrim.errors import DataError
+from discrim.registry import Scatter, one_of
+from discrim.settings import most_scatter
+from discrim.util.arrays import Array
+from discrim.util.limits import MAX_MAGNITUDE, check_classes, check_memory
+from discrim.util.records import Record, Sizes, ensure
+from discrim.util.text import listing, quoted
+from discrim.util.threads import blas_for
 
-#: From the least scatter to the most. Each can be derived from the next.
-SCATTERS: tuple[Scatter, ...] = get_args(Scatter)
 #: A fit holds the moments, the factors and one more copy on the way.
 _WORKING_COPIES = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Moments(Frozen):
-    """All that the Gaussian methods and least squares need of the rows.
+class Moments(Record, tag="Moments"):
+    """Each class's count, weight, mean and scatter: all that most methods need of the rows.
 
-    `Moments.of(X1, y1) + Moments.of(X2, y2)` equals the moments of all the rows together.
-    The scatter of class k is Σ w (x − μ_k)ᵀ(x − μ_k), with no divisor. With fewer rows than
-    features it is held as a `factor` F, whose rows that class k owns give it as FᵀF.
+    ``Moments.of(X1, y1) + Moments.of(X2, y2)`` equals the moments of all the rows together. The
+    scatter of class k is Σ w (x − μ_k)ᵀ(x − μ_k), with no divisor.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The sorted labels.
+    features : tuple of str or None
+        The column names.
+    scatter : {"diagonal", "pooled", "per-class"}
+        How much of the scatter is kept.
+    counts, weights : ndarray of shape (n_classes,)
+        Each class's number of rows of positive weight, and their total weight.
+    means : ndarray of shape (n_classes, n_features)
+        The class means.
+
+    Examples
+    --------
+    >>> discrim.Moments.of(X[:70], y[:70]) + discrim.Moments.of(X[70:], y[70:])
+    Moments(150 rows, 4 features, 3 classes, per-class scatter)
     """
 
-    classes: Array  # (K,), sorted
+    classes: Annotated[Array, "label K"]
     features: tuple[str, ...] | None
-    #: "diagonal", "pooled" or "per-class".
     scatter: Scatter
-    counts: Array  # (K,): rows of positive weight
-    weights: Array  # (K,)
-    means: Array  # (K, d)
-    squares: Array  # (K, d): the diagonal of each class's scatter
-    matrices: Array | None  # (1, d, d) if pooled, (K, d, d) if per class
-    factor: Array | None  # (m, d)
-    owners: Array | None  # (m,): positions in `classes`, or zeros if pooled
-    epsilon: Array  # (d,): the relative rounding of the input
+    counts: Annotated[Array, "count K"]
+    weights: Annotated[Array, "positive K"]
+    means: Annotated[Array, "real K d"]
+    #: The diagonal of each class's scatter.
+    scatter_diag: Annotated[Array, "nonnegative K d"]
+    #: The relative rounding of the input.
+    epsilon: Annotated[Array, "positive d"]
+    #: One scatter matrix if it is pooled, and K if it is per class.
+    matrices: Annotated[Array, "real M d d"] | None = None
+    #: With fewer rows than features, F in place of the matrices: each is FᵀF over its own rows.
+    factor: Annotated[Array, "real m d"] | None = None
+    #: The matrix to which each row of the factor belongs.
+    factor_class: Annotated[Array, "class m"] | None = None
+
+    def _check(self, sizes: Sizes) -> None:
+        count, wide = matrix_count(self.scatter, sizes["K"]), self.factor is not None
+        ensure(self.counts.min() > 0, "a class has no rows")
+        ensure(wide == (self.factor_class is not None), "incomplete")
+        ensure(wide == (count > 0 and self.counts.sum() < sizes["d"]), "wrong form of scatter")
+        ensure(sizes.get("M", 0) == (0 if wide else count), "wrong number of matrices")
+        ensure(self.factor_class is None or (self.factor_class < count).all(), "wrong factor")
 
     @classmethod
     def of(
         cls, X: Any, y: Any = None, sample_weight: Any = None, *, scatter: Scatter = "per-class"
     ) -> "Moments":
-        """The moments of anything that `fit` takes, in one pass.
+        """Compute the moments of some rows, in one pass.
 
-        `scatter` asks for less than a matrix for each class: "pooled" serves lda and least
-        squares, and "diagonal" the methods without correlations.
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        scatter : {"per-class", "pooled", "diagonal"}, default "per-class"
+            "pooled" serves lda and least squares, and "diagonal" the methods without correlations.
+
+        Returns
+        -------
+        Moments
+            They hold no rows.
+
+        Examples
+        --------
+        >>> discrim.Moments.of([[1], [3], [10]], ["a", "a", "b"]).means
+        array([[ 2.],
+               [10.]])
         """
-        if scatter not in SCATTERS:
-            raise DataError(f"scatter must be one of {', '.join(SCATTERS)}, not {scatter!r}.")
-        return moments_of(as_source(X, y, sample_weight), scatter)
+        one_of(*get_args(Scatter)).checked("scatter", scatter)
+        rows = labeled_rows(X, y, sample_weight)
+        return moments_of(as_source(rows.X, rows.y, rows.weights), scatter)
+
+    @property
+    def schema(self) -> Schema:
+        """The columns."""
+        return Schema(self.means.shape[1], self.features)
+
+    def has_scatter(self, scatter: Scatter) -> bool:
+        """Whether these moments hold at least that much scatter."""
+        return most_scatter(self.scatter, scatter) == self.scatter
 
     @cached_property
     def sizes(self) -> Array:
@@ -75,7 +132,18 @@ class Moments(Frozen):
         return np.asarray(self.weights - unbiased * np.minimum(1, self.weights / self.counts))
 
     def within(self) -> Array:
-        """The pooled scatter within classes, d × d."""
+        """Compute the pooled scatter within classes.
+
+        Returns
+        -------
+        ndarray of shape (n_features, n_features)
+            The sum of the classes' scatter matrices.
+
+        Examples
+        --------
+        >>> discrim.Moments.of([[1], [3], [10]], ["a", "a", "b"]).within()
+        array([[2.]])
+        """
         if self.factor is not None:
             return self.factor.T @ self.factor
         if self.matrices is None:
@@ -83,8 +151,26 @@ class Moments(Frozen):
         return np.asarray(np.add.reduce(self.matrices))
 
     def between(self) -> Array:
-        """B, K × d, such that BᵀB is the scatter between classes."""
+        """Compute a factor of the scatter between classes.
+
+        Returns
+        -------
+        ndarray of shape (n_classes, n_features)
+            B, such that BᵀB is that scatter.
+
+        Examples
+        --------
+        >>> discrim.Moments.of([[0], [4]], ["a", "b"]).between()
+        array([[-2.],
+               [ 2.]])
+        """
         return np.asarray(np.sqrt(self.weights)[:, None] * (self.means - self.grand_mean))
+
+    def cross_scatter(self, columns: Array) -> Array:
+        """Some rows of `within`, with no d × d matrix formed for wide data."""
+        if self.factor is None:
+            return np.asarray(self.within()[columns])
+        return np.asarray(self.factor[:, columns].T @ self.factor)
 
     def select(self, columns: Array) -> "Moments":
         """The moments of some columns, given by position."""
@@ -92,35 +178,35 @@ class Moments(Frozen):
             self,
             features=self.features and tuple(self.features[j] for j in columns),
             means=self.means[:, columns],
-            squares=self.squares[:, columns],
+            scatter_diag=self.scatter_diag[:, columns],
             matrices=None if self.matrices is None else self.matrices[:, columns[:, None], columns],
             factor=None if self.factor is None else self.factor[:, columns],
             epsilon=self.epsilon[columns],
         ).densified()
 
-    def thinned(self, scatter: Scatter) -> "Moments":
+    def with_scatter(self, scatter: Scatter) -> "Moments":
         """These moments, with no more scatter than asked for."""
-        if SCATTERS.index(scatter) >= SCATTERS.index(self.scatter):
+        if scatter == self.scatter or not self.has_scatter(scatter):
             return self
         if scatter == "diagonal":
-            return replace(self, scatter=scatter, matrices=None, factor=None, owners=None)
-        if self.owners is not None:
-            return replace(self, scatter=scatter, owners=np.zeros_like(self.owners))
+            return replace(self, scatter=scatter, matrices=None, factor=None, factor_class=None)
+        if self.factor_class is not None:
+            return replace(self, scatter=scatter, factor_class=np.zeros_like(self.factor_class))
         return replace(self, scatter=scatter, matrices=self.within()[None])
 
     def densified(self) -> "Moments":
         """These moments, as matrices if they have as many rows as features."""
         d = self.means.shape[1]
-        if self.factor is None or self.owners is None or self.counts.sum() < d:
+        if self.factor is None or self.factor_class is None or self.counts.sum() < d:
             return self
         matrices = _new_matrices(self.scatter, len(self.classes), d)
-        _add_products(matrices, self.factor, self.owners)
-        return replace(self, matrices=matrices, factor=None, owners=None)
+        _add_products(matrices, self.factor, self.factor_class)
+        return replace(self, matrices=matrices, factor=None, factor_class=None)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        return finished(add_drafts(self, other))
+        return rotate_factor(add_moments(self, other))
 
     def __radd__(self, other: int) -> "Moments":
         """Lets `sum` start from 0."""
@@ -140,35 +226,45 @@ def weighted_mean(points: Array, weights: Array) -> Array:
 
 def moments_of(source: Source, scatter: Scatter) -> Moments:
     """The moments of every batch of a source, added up."""
-    return finished(source.reduce(partial(draft, scatter=scatter), add_drafts))
+    return rotate_factor(source.reduce(partial(batch_moments, scatter=scatter), add_moments))
 
 
-def summarize(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
-    """The moments of one batch."""
-    return finished(draft(batch, scatter, encoded))
+def check_two_classes(moments: Moments) -> None:
+    """Refuse data in which there is nothing to tell apart."""
+    if len(moments.classes) < 2:
+        raise DataError(
+            f"The rows are all of one class, {quoted(moments.classes[0])}. "
+            "A classifier needs rows of at least two."
+        )
 
 
-def finished(moments: Moments) -> Moments:
-    """A draft, with each owner's factor turned onto its singular vectors, so no row shows.
+def rotate_factor(moments: Moments) -> Moments:
+    """The moments, with each class's factor rotated onto its singular vectors, so no row shows.
 
     That costs more than the sums, so it is done once, and only to moments that a user may get.
     """
-    if moments.factor is None or moments.owners is None:
+    if moments.factor is None or moments.factor_class is None:
         return moments
     factor = np.empty_like(moments.factor)
-    for owner in np.unique(moments.owners):
-        rows = moments.factor[own := moments.owners == owner]
+    for k in np.unique(moments.factor_class):
+        rows = moments.factor[own := moments.factor_class == k]
         factor[own] = np.linalg.eigh(rows @ rows.T)[1].T @ rows
     return replace(moments, factor=factor)
 
 
-def add_drafts(a: Moments, b: Moments) -> Moments:
-    """The sum of two moments, as a draft."""
-    return _merge(a.thinned(b.scatter), _aligned(b, a).thinned(a.scatter))
+def add_moments(a: Moments, b: Moments) -> Moments:
+    """The sum of two moments, before `rotate_factor`."""
+    return _merge(a.with_scatter(b.scatter), _aligned(b, a).with_scatter(a.scatter))
 
 
-def draft(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
-    """The moments of one batch. Until they are `finished`, a factor may show the batch's rows.
+def sum_moments(parts: Iterable[Moments | None]) -> Moments | None:
+    """The sum of those parts that are not None, before `rotate_factor`."""
+    present = [part for part in parts if part is not None]
+    return reduce(add_moments, present) if present else None
+
+
+def batch_moments(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
+    """The moments of one batch. Until `rotate_factor`, a factor may show the batch's rows.
 
     Each class is summed about one of its own rows, so no digits cancel far from the origin, and
     a constant column has a scatter of exactly zero.
@@ -190,40 +286,38 @@ def draft(batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Mom
     check_classes(classes)
     wide = n < d and scatter != "diagonal"
     _check_room(n * d if wide else matrix_count(scatter, len(classes)) * d * d, len(classes), d)
-    tally = Tally(X, codes, weights, X.dense(first), "diagonal" if wide else scatter)
+    request = AccumulationInput(X, codes, weights, X.dense(first), "diagonal" if wide else scatter)
     with np.errstate(all="ignore"):
-        counts, totals, sums, second, products = choice.for_sums(tally).accumulate(tally)
-    if not (second.max() < 1e305 and np.abs(tally.pivots).max() <= MAX_MAGNITUDE):
+        counts, totals, sums, second, products = dispatch.for_sums(request).accumulate(request)
+    if not (second.max() < 1e305 and np.abs(request.pivots).max() <= MAX_MAGNITUDE):
         X.check_all()
         raise DataError("The values or weights are too large to square and sum. Rescale them.")
     shifts = sums / totals[:, None]
-    matrices = factor = owners = None
+    matrices = factor = factor_class = None
     if wide:
-        factor, positions = _contrasts(tally, shifts)
-        owners = _owners(scatter, positions)
+        factor, positions = _contrasts(request, shifts)
+        factor_class = _factor_class(scatter, positions)
     elif scatter != "diagonal":
         matrices = products
         roots = sums / np.sqrt(totals)[:, None]
         with blas_for(roots.size * d):
             _add_products(matrices, roots, None, sign=-1)
-    squares = np.maximum(second - sums * shifts, 0)
-    means = tally.pivots + shifts
     return Moments(
         classes,
         X.names,
         scatter,
         counts,
         totals,
-        means,
-        squares,
-        matrices,
-        factor,
-        owners,
-        X.epsilon,
+        means=request.pivots + shifts,
+        scatter_diag=np.maximum(second - sums * shifts, 0),
+        epsilon=X.epsilon,
+        matrices=matrices,
+        factor=factor,
+        factor_class=factor_class,
     )
 
 
-def _owners(scatter: Scatter, positions: Array) -> Array:
+def _factor_class(scatter: Scatter, positions: Array) -> Array:
     return positions if scatter == "per-class" else np.zeros_like(positions)
 
 
@@ -243,30 +337,32 @@ def _new_matrices(scatter: Scatter, n_classes: int, d: int) -> Array:
     return np.zeros((count, d, d))
 
 
-def _add_products(matrices: Array, rows: Array, owners: Array | None, sign: int = 1) -> None:
-    """Add each row's outer product with itself to its owner's matrix. None is a row a class."""
+def _add_products(matrices: Array, rows: Array, factor_class: Array | None, sign: int = 1) -> None:
+    """Add each row's outer product with itself to its class's matrix. None is a row a class."""
     accumulate = np.add if sign > 0 else np.subtract
     if len(matrices) == 1:
         accumulate(matrices[0], rows.T @ rows, out=matrices[0])
-    elif owners is None or np.array_equal(owners, np.arange(len(matrices))):
-        for part in spans(len(rows), max(1, (1 << 16) // max(1, matrices[0].size))):
+    elif factor_class is None or np.array_equal(factor_class, np.arange(len(matrices))):
+        for part in gen_batches(len(rows), max(1, (1 << 16) // max(1, matrices[0].size))):
             accumulate(matrices[part], rows[part, :, None] * rows[part, None], out=matrices[part])
     else:
-        for owner in np.unique(owners):
-            own = rows[owners == owner]
-            accumulate(matrices[owner], own.T @ own, out=matrices[owner])
+        for k in np.unique(factor_class):
+            own = rows[factor_class == k]
+            accumulate(matrices[k], own.T @ own, out=matrices[k])
 
 
-def _contrasts(tally: Tally, shifts: Array) -> tuple[Array, Array]:
-    """For each class of n rows, n − 1 rows with the same scatter, and their owners.
+def _contrasts(request: AccumulationInput, shifts: Array) -> tuple[Array, Array]:
+    """For each class of n rows, n − 1 rows with the same scatter, and the class of each.
 
     Centered rows have one dependency, which a Householder reflection turns into a row of zeros.
     """
-    order, edges = rows_by_class(tally.codes, tally.weights, len(shifts), shifts)
+    order, edges = rows_by_class(request.codes, request.weights, len(shifts), shifts)
     parts = []
     for k, members in enumerate(np.split(order, edges[1:])[:-1]):
-        roots = np.ones(len(members)) if tally.weights is None else np.sqrt(tally.weights[members])
-        centered = tally.X.dense(members) - tally.pivots[k]
+        roots = (
+            np.ones(len(members)) if request.weights is None else np.sqrt(request.weights[members])
+        )
+        centered = request.X.dense(members) - request.pivots[k]
         centered -= shifts[k]
         centered *= roots[:, None]
         centered[1:] -= np.outer(roots[1:] / (np.linalg.norm(roots) + roots[0]), centered[0])
@@ -274,27 +370,15 @@ def _contrasts(tally: Tally, shifts: Array) -> tuple[Array, Array]:
     return np.concatenate(parts), np.repeat(np.arange(len(shifts)), np.diff(edges) - 1)
 
 
-def _aligned(moments: Moments, model: Moments) -> Moments:
-    """`moments`, with its columns in the order of `model`'s."""
-    ours, theirs = model.features, moments.features
-    numbered = numbered_names(model.means.shape[1])
-    if set(ours or theirs or ()) == set(numbered):
-        ours, theirs = ours or numbered, theirs or numbered
-    if ours and theirs and ours != theirs:
-        if odd := sorted(set(ours) ^ set(theirs)):
-            raise DataError(f"The features differ: only one side has {listing('column', odd)}.")
-        position = {name: j for j, name in enumerate(theirs)}
-        return moments.select(np.array([position[name] for name in ours]))
-    check_same_width(model.means.shape[1], moments.means.shape[1])
-    return moments
-
-
-def check_same_width(first: int, second: int) -> None:
-    """Refuse to join data with different numbers of columns."""
-    if first != second:
-        raise DataError(
-            f"The features differ: one side has {first:,} columns, and the other {second:,}."
-        )
+def _aligned(moments: Moments, reference: Moments) -> Moments:
+    """`moments`, with its columns in the order of the reference's."""
+    ours, theirs = reference.schema, moments.schema
+    if ours == theirs:
+        return moments
+    if ours.features and theirs.features and (odd := set(ours.features) ^ set(theirs.features)):
+        raise DataError(f"The features differ: only one side has {listing('column', sorted(odd))}.")
+    check_same_width(ours.n_features, theirs.n_features)
+    return moments.select(ours.positions_in(theirs))
 
 
 def _merge(a: Moments, b: Moments) -> Moments:
@@ -313,34 +397,40 @@ def _merge(a: Moments, b: Moments) -> Moments:
     means = np.empty((len(classes), a.means.shape[1]))
     means[in_b] = b.means
     means[in_a] = a.means
-    gaps, shares = b.means - means[in_b], b.weights / weights[in_b]
-    means[in_b] += gaps * shares[:, None]
-    gaps *= np.sqrt(before * shares)[:, None]
+    gaps, fractions = b.means - means[in_b], b.weights / weights[in_b]
+    means[in_b] += gaps * fractions[:, None]
+    gaps *= np.sqrt(before * fractions)[:, None]
     merged = Moments(
-        classes, a.features or b.features, a.scatter, summed(a.counts, b.counts), weights, means,
-        summed(a.squares, b.squares + gaps**2), None, None, None, np.maximum(a.epsilon, b.epsilon),
-    )  # fmt: skip
+        classes,
+        a.features or b.features,
+        a.scatter,
+        summed(a.counts, b.counts),
+        weights,
+        means,
+        scatter_diag=summed(a.scatter_diag, b.scatter_diag + gaps**2),
+        epsilon=np.maximum(a.epsilon, b.epsilon),
+    )
     if a.scatter == "diagonal":
         return merged
-    return _with_scatter(merged, ((a, in_a), (b, in_b)), gaps[before > 0], in_b[before > 0])
+    return _with_merged_scatter(merged, ((a, in_a), (b, in_b)), gaps[before > 0], in_b[before > 0])
 
 
-def _with_scatter(
-    merged: Moments, parts: tuple[tuple[Moments, Array], ...], rows: Array, owners: Array
+def _with_merged_scatter(
+    merged: Moments, parts: tuple[tuple[Moments, Array], ...], rows: Array, factor_class: Array
 ) -> Moments:
     """Give `merged` the scatter of its parts, each with its classes' positions, and of `rows`."""
     for part, positions in parts:
-        if part.factor is not None and part.owners is not None:
+        if part.factor is not None and part.factor_class is not None:
             rows = np.concatenate([part.factor, rows])
-            owners = np.concatenate([positions[part.owners], owners])
-    (n_classes, d), owners = merged.means.shape, _owners(merged.scatter, owners)
+            factor_class = np.concatenate([positions[part.factor_class], factor_class])
+    (n_classes, d), factor_class = merged.means.shape, _factor_class(merged.scatter, factor_class)
     if merged.counts.sum() < d:
-        return replace(merged, factor=rows, owners=owners)
+        return replace(merged, factor=rows, factor_class=factor_class)
     matrices = _new_matrices(merged.scatter, n_classes, d)
     for part, positions in parts:
         if part.matrices is not None:
             matrices[slice(None) if len(part.matrices) == len(matrices) else positions] += (
                 part.matrices
             )
-    _add_products(matrices, rows, owners)
+    _add_products(matrices, rows, factor_class)
     return replace(merged, matrices=matrices)

@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 import discrim
 from discrim.cli.app import app
-from discrim.cli.options import Method
-from discrim.methods.table import METHODS
+from discrim.cli.options import MethodOptions
+from discrim.registry import COMMON_OPTIONS, METHODS
 
 from support import ROOT, data_file
 
@@ -76,7 +76,7 @@ def test_fit_equals_the_python_call(typed, options):
 
 def test_every_method_and_option_is_offered():
     options = {name for method in METHODS.values() for name in method.options}
-    assert {field.name for field in fields(Method)} == options | {"method"}
+    assert {field.name for field in fields(MethodOptions)} == {*options, *COMMON_OPTIONS, "method"}
     text = "".join(run("fit --help").stdout.split())
     assert all(name in text for name in METHODS)
 
@@ -93,7 +93,7 @@ def test_weights_and_calibration():
     WINE.with_columns(w=weights).write_csv("t.csv")
     run("fit t.csv -l cultivar -m diagonal --weights w --calibrate -o m.npz")
     assert_saved("m.npz", discrim.fit(X, Y, "diagonal", sample_weight=weights))
-    assert discrim.load("m.npz").calibration is not None
+    assert discrim.load("m.npz").policy.distances is not None
 
 
 def test_groups_stay_in_one_fold():

@@ -144,10 +144,10 @@ def test_the_seed_fixes_the_folds():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"folds": 1}, "folds must be a whole number from 2"),
+        ({"folds": 1}, "folds must be an integer from 2"),
         ({"groups": np.zeros(300)}, "one group"),
         ({"groups": np.zeros(3)}, "groups has 3 values"),
-        ({"select": {"most": 3}}, "select must be"),
+        ({"select": {"most": 3}}, "select takes"),
         ({"select": {"enter": 0.5}}, "enter ≤ remove"),
         ({"pooling": 0.5}, "does not apply"),
         ({"sample_weight": 1.0 * (blobs()[1] > 1)}, "all of one class"),
@@ -180,3 +180,12 @@ def test_a_class_of_weight_zero_is_dropped_as_fit_drops_it(method):
     np.testing.assert_array_equal(found.predicted[~kept], whole.predict(X[~kept]))
     by_folds = discrim.cross_validate(X, y, method, sample_weight=1.0 * kept)
     assert by_folds.confusion.sum(axis=1).tolist() == np.bincount(y)[1:].tolist()
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+@pytest.mark.parametrize("method", ["lda", "auto"])
+def test_copies_of_a_row_share_a_fold(method):
+    noise = np.random.default_rng(0).normal(size=(40, 30)).repeat(5, axis=0)
+    result = discrim.cross_validate(noise, (np.arange(40) % 2).repeat(5), method)
+    assert not np.ptp(result.folds.reshape(40, 5), axis=1).any()
+    assert result.accuracy < 0.7

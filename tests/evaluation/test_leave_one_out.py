@@ -7,7 +7,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import discrim
-from discrim.evaluation.refits import Trial
+from discrim.evaluation.held_out import CrossValidator
 
 from support import GAUSSIAN, blobs, mass, quiet_fit, table
 
@@ -48,8 +48,8 @@ def assert_equals_refits(X, y, method, weights=None, rows=None, atol=1e-8, **opt
             given["priors"] = {k: shares[k] for k in set(y[others])}
         model = quiet_fit(X[others], y[others], method, **given)
         assert result.predicted[i] == model.predict(X[[i]])[0]
-        assert (result.posterior is None) == (model.gaussians is None)
-        if model.gaussians is not None:
+        assert (result.posterior is None) == (not model.classifier.has("probabilities"))
+        if model.classifier.has("probabilities"):
             ours = result.posterior[i, np.isin(result.classes, model.classes)]
             np.testing.assert_allclose(ours, model.predict_proba(X[[i]])[0], atol=atol)
             assert result.posterior[i].sum() == pytest.approx(1)
@@ -61,13 +61,13 @@ def uneven(seed=0):
 
 
 @pytest.mark.parametrize(("method", "options"), CLOSED + REFITTED)
-def test_equals_refitting(method, options, engine):
+def test_equals_refitting(method, options, backend):
     assert_equals_refits(*uneven(), method, **options)
 
 
 @pytest.mark.parametrize(("method", "options"), CLOSED)
 def test_closed_forms_fit_nothing_anew(method, options, monkeypatch):
-    monkeypatch.setattr(Trial, "refit", lambda *_: pytest.fail("a row was refitted"))
+    monkeypatch.setattr(CrossValidator, "_refit", lambda *_: pytest.fail("a row was refitted"))
     assert discrim.leave_one_out(*blobs(), method, **options).accuracy > 0.6
 
 
@@ -154,7 +154,10 @@ def test_digits_has_a_row_that_leaves_a_constant_column():
     expected = mass("digits_nonconstant")["lda"]["loo"]
     with pytest.warns(discrim.DataWarning, match="constant") as caught:
         result = discrim.leave_one_out(X, y, "lda")
-    assert len(caught) == 1
+    # Three columns are constant throughout. A fourth is so once its only non-zero row is held out.
+    (lone,) = np.flatnonzero(np.count_nonzero(X, axis=0) == 1)
+    assert len(caught) == 2
+    assert f"held out: Ignored columns 0, 32, 39, {lone}: constant" in str(caught[1].message)
     assert len(result.misclassified) == expected["errors_with_nan_rows_recomputed"]
     assert_equals_refits(X, y, "lda", rows=expected["rows_singular_when_left_out"])
 

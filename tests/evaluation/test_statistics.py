@@ -71,7 +71,7 @@ def test_units_constants_sums_and_equal_weights_change_no_test():
 def test_a_members_typicality_is_that_of_a_fit_without_it(method, unbiased):
     X, y = blobs(15, 3)
     model, rest = (discrim.fit(X[i:], y[i:], method, unbiased=unbiased) for i in (0, 1))
-    found = member_typicality(model.gaussians, model.moments.sizes, model.rows(X), y)
+    found = member_typicality(model.estimate, model.moments.sizes, model.design_matrix(X), y)
     assert found[0] == pytest.approx(rest.typicality(X[:1])[0, y[0]])
 
 
@@ -80,7 +80,7 @@ def test_what_the_data_cannot_support_says_why():
     for test, rows, reason in (
         (box_m, X, "more rows than the 5 features"),
         (canonical_analysis, blobs(4, 30)[0], "at least 33 rows"),
-        (canonical_analysis, np.column_stack([X, y]), "any spread in column 5"),
+        (canonical_analysis, np.column_stack([X, y]), "zero variance in column 5"),
         (univariate, 0 * X, "No feature varies"),
     ):
         with pytest.raises(discrim.DataError, match=reason):

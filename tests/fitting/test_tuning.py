@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 
 import discrim
-from discrim.fitting.paths import Paths
-from discrim.inputs.matrix import as_matrix
+from discrim.covariance.shrinkage_path import ShrinkagePath
+from discrim.data.matrix import as_matrix
 
 from support import blobs, quiet_fit
 
@@ -18,7 +18,7 @@ def test_a_path_equals_one_fit_for_each_shrinkage(d, pooling):
     X, y = blobs(12, d, apart=0.2)
     X[y == 0, 1] = 2
     new, shrinkages = blobs(5, d, seed=1, apart=0.2)[0], np.array([0, 0.01, 0.5, 0.9])
-    path = Paths(discrim.Moments.of(X, y), as_matrix(new), True).scores(pooling, shrinkages)
+    path = ShrinkagePath(discrim.Moments.of(X, y), as_matrix(new), True).scores(pooling, shrinkages)
     assert np.isnan(path[0]).any() == (d == 50)
     for scores, shrinkage in list(zip(path, shrinkages, strict=True))[d == 50 :]:
         model = quiet_fit(X, y, "rda", pooling=pooling, shrinkage=shrinkage)

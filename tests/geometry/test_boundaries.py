@@ -51,7 +51,7 @@ def of_quadric(diagonal, w, w0):
 
 def moved(model, matrix, shift=0.0):
     """The model of x matrix + shift."""
-    covariances = [matrix.T @ model.gaussians.covariance(k) @ matrix for k in (0, 1)]
+    covariances = [matrix.T @ model.estimate.covariance(k) @ matrix for k in (0, 1)]
     return from_gaussians(model.means @ matrix + shift, covariances, model.priors)
 
 
@@ -317,7 +317,7 @@ def test_from_boundary_gives_a_positive_multiple_of_any_quadric(seed):
     W = size * (root * rng.choice([-1, 1, 1], root.shape[1])) @ root.T / np.outer(units, units)
     w, w0 = size * rng.normal(size=d) / units, size * rng.normal() * 10 ** rng.uniform(-3, 3)
     model, X = from_boundary(W, w, w0), rng.normal(size=(30, d)) * units
-    covariances = [model.gaussians.covariance(k) / np.outer(units, units) for k in (0, 1)]
+    covariances = [model.estimate.covariance(k) / np.outer(units, units) for k in (0, 1)]
     scores = oracle_log_joint(X / units, model.means / units, covariances, model.priors)
     ratios = (scores[:, 0] - scores[:, 1]) / (np.vecdot(X @ W + w, X) + w0)
     assert ratios[0] > 0

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import discrim
 from discrim import DataError, bayes_error, expected_error, from_gaussians
-from discrim.geometry.chi_square import chance_positive
+from discrim.geometry.chi_square import probability_positive
 
 from support import blobs, quiet_fit
 
@@ -59,7 +59,7 @@ def chance_in_one_variable(square, slope, constant):
 def test_the_generalized_chi_square_in_one_variable():
     rng = np.random.default_rng(0)
     for square, slope, constant in rng.normal(size=(120, 3)) * 10 ** rng.uniform(-6, 2, (120, 3)):
-        chance, error = chance_positive(np.array([square]), np.array([slope]), constant)
+        chance, error = probability_positive(np.array([square]), np.array([slope]), constant)
         assert chance == pytest.approx(chance_in_one_variable(square, slope, constant), abs=1e-10)
         assert error < 1e-9
 
@@ -80,12 +80,12 @@ def test_the_generalized_chi_square_in_two_variables(squares, slopes, constant):
 
     kinks = np.roots([squares[1], slopes[1], constant - slopes[0] ** 2 / (4 * squares[0])]).real
     total = integrate.quad(given, -9, 9, points=kinks[abs(kinks) < 9], epsabs=1e-11, epsrel=0)[0]
-    chance = chance_positive(np.array(squares, float), np.array(slopes, float), constant)[0]
+    chance = probability_positive(np.array(squares, float), np.array(slopes, float), constant)[0]
     assert chance == pytest.approx(total / np.sqrt(2 * np.pi), abs=1e-10)
 
 
 def test_a_tiny_error_keeps_its_relative_precision():
-    chance = chance_positive(np.ones(3), np.zeros(3), -300)[0]
+    chance = probability_positive(np.ones(3), np.zeros(3), -300)[0]
     assert chance == pytest.approx(stats.chi2.sf(300, 3), rel=1e-9, abs=0)
 
 
@@ -148,9 +148,9 @@ def test_features_and_classes_are_matched_by_name():
     alone = from_gaussians([3, 5], 2, classes=["a", "b"], features=["v"])
     assert close(expected_error(alone, truth), stats.norm.sf(0.5**0.5), 1e-12)
     for arguments, words in [
-        ((truth, alone), "lacks the model's feature 'u'"),
+        ((truth, alone), "lacks column 'u'"),
         ((from_gaussians(*EXERCISE), truth), "no class 'a'"),
-        ((from_gaussians([0, 1], 1), from_gaussians(*EXERCISE)), "1 features"),
+        ((from_gaussians([0, 1], 1), from_gaussians(*EXERCISE)), "1 feature,"),
         ((truth, discrim.from_templates(EXERCISE[0])), "no probability model"),
     ]:
         with pytest.raises(DataError, match=words):

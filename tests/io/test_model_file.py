@@ -1,7 +1,10 @@
 import contextlib
 import io
 import json
+import math
+import pickle
 import zipfile
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -58,7 +61,7 @@ def rewritten(path, change):
     return path
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_loaded_model_is_the_same_bit_for_bit(kind, tmp_path):
     model = MODELS[kind]
@@ -74,8 +77,9 @@ def test_a_loaded_model_is_the_same_bit_for_bit(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_files_of_format_1_open_whole(kind):
-    model = discrim.load(FIXTURES / "1" / f"{kind}.npz")
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_files_of_every_format_open_whole(kind, version):
+    model = discrim.load(FIXTURES / version / f"{kind}.npz")
     expected = json.loads((FIXTURES / "1" / "expected.json").read_text())[kind]
     assert_allclose(model.scores(rows_for(model)), expected["scores"], rtol=1e-10)
     assert_allclose(model.classify(rows_for(model)).typicality, expected["typicality"], rtol=1e-8)
@@ -111,21 +115,21 @@ def test_a_function_cannot_be_saved(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda h, a: h.update(version=2), "version 2, from a newer"),
+        (lambda h, a: h.update(version=3), "version 3, from a newer"),
         (lambda h, a: h.update(format="other"), "not a discrim model"),
         (
-            lambda h, a: a.update({"model.rule.used": np.array([0, 1, 2, 99])}),
+            lambda h, a: a.update({"model.estimate.used": np.array([0, 1, 2, 99])}),
             "used: values out of range",
         ),
         (
-            lambda h, a: a.update({"model.rule.factors.matrices": np.ones((3, 9, 9))}),
+            lambda h, a: a.update({"model.estimate.factors.matrices": np.ones((3, 9, 9))}),
             "matrices: wrong shape",
         ),
         (
-            lambda h, a: a.update({"model.rule.bias": np.array([0, np.nan, 0])}),
-            "bias: values out of range",
+            lambda h, a: a.update({"model.estimate.weights": np.array([0, np.nan, 0])}),
+            "weights: values out of range",
         ),
-        (lambda h, a: a.update({"model.priors": np.array([print] * 3)}), "damaged"),
+        (lambda h, a: a.update({"model.policy.priors": np.array([print] * 3)}), "damaged"),
     ],
 )
 def test_a_changed_file_is_refused(change, words, tmp_path):
@@ -175,7 +179,7 @@ def _places(node):
             yield from _places(node[key])
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @settings(max_examples=150)
 @given(st.sampled_from(list(MODELS)), st.integers(0, 2**31))
 def test_a_scrambled_header_gives_a_model_that_works_or_a_clear_error(tmp_path, kind, seed):
@@ -210,3 +214,34 @@ def test_a_scrambled_header_gives_a_model_that_works_or_a_clear_error(tmp_path, 
             == len(model.transform(rows))
             == 20
         )
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_pickle_holds_the_model_file(kind, tmp_path):
+    model, content = MODELS[kind], pickle.dumps(MODELS[kind])
+    assert b'"format": "discrim model"' in content
+    assert b"discrim.densities" not in content
+    assert_array_equal(pickle.loads(content).scores(rows_for(model)), model.scores(rows_for(model)))
+
+
+def test_pickles_of_earlier_releases_open():
+    model, estimator = pickle.loads((FIXTURES / "2" / "lda.pickle").read_bytes())
+    expected = discrim.fit(X, y, "lda").predict_proba(X)
+    assert_allclose(model.predict_proba(X), expected, rtol=1e-8)
+    assert_allclose(estimator.predict_proba(X), expected, rtol=1e-8)
+
+
+def test_a_pickle_carries_a_function_and_any_labels():
+    model = discrim.from_templates(X[:2], math.dist, classes=[Fraction(1, 2), Fraction(2, 3)])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+
+
+def test_any_damaged_byte_in_the_header_of_a_large_array_is_refused(tmp_path):
+    # A large array is read in pieces, so its header is parsed before its checksum is known.
+    model = quiet_fit(*blobs(60, 40), "qda")
+    content = (path := saved(model, tmp_path)).read_bytes()
+    start = content.index(b"{'descr'", content.index(b"factors.matrices.npy"))
+    for at in range(start, content.index(b"}", start) + 1):
+        path.write_bytes(content[:at] + b"[" + content[at + 1 :])
+        with pytest.raises(DataError, match="damaged"):
+            discrim.load(path)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from discrim.model.hotelling import Hotelling
-from discrim.model.typicality import Calibration, Tails
+from discrim.densities.hotelling import Hotelling
+from discrim.densities.typicality import DistanceCalibration, DistanceDistribution
 
 
 @pytest.mark.parametrize("spare", [0, 1, 7, 300, 1e6, np.inf])
@@ -26,10 +26,12 @@ def test_many_values_get_the_tail_of_the_f_distribution(r, spare):
 def test_the_greatest_typicality_is_the_greatest_of_all(calibrated, n):
     rng = np.random.default_rng(n)
     members = [np.array(group) for group in ([3, 0], [1], [4, 2, 5])]
-    tails = Tails(members, [Hotelling(4, dof) for dof in (4, 30, 900)], rng.uniform(0.5, 1, 6))
+    tails = DistanceDistribution(
+        members, [Hotelling(4, dof) for dof in (4, 30, 900)], rng.uniform(0.5, 1, 6)
+    )
     if calibrated:
         owners = rng.choice(6, 1000, p=[0.4, 0.3, 0.2, 0.04, 0.04, 0.02])
-        tails = Calibration(rng.chisquare(4, 1000) * 3.0**owners, owners).tails(6)
+        tails = DistanceCalibration(rng.chisquare(4, 1000) * 3.0**owners, owners).distribution(6)
     squares = 10 ** rng.uniform(-5, 9, (n, 1)) * rng.lognormal(size=(n, 6))
     squares[::7, 1], squares[::5, 2] = 0, np.inf
-    assert_array_equal(tails.greatest(squares), tails.each(squares).max(axis=1))
+    assert_array_equal(tails.greatest_p_value(squares), tails.p_values(squares).max(axis=1))

@@ -35,7 +35,7 @@ def test_discriminants_give_the_scores(method, options):
     assert_allclose(np.diff(values), np.diff(model.scores(X)), atol=1e-9)
 
 
-@pytest.mark.usefixtures("engine")
+@pytest.mark.usefixtures("backend")
 @pytest.mark.parametrize("method", GAUSSIAN)
 @pytest.mark.parametrize("n_classes", [3, 40])
 def test_distances_and_density(method, n_classes):
@@ -140,7 +140,7 @@ def test_a_rule_without_probabilities_invents_none():
         assert np.isnan(model.classify(X).probability).all()
 
 
-def test_a_model_is_immutable_and_pickles_without_its_caches(engine):
+def test_a_model_is_immutable_and_pickles_without_its_caches(backend):
     X, y = blobs()
     model = discrim.fit(X, y, "qda")
     size = len(pickle.dumps(model))

@@ -21,8 +21,8 @@ CASES = [
 
 
 def as_matrices(moments):
-    rows = [moments.factor[moments.owners == k] for k in range(len(moments.classes))]
-    return replace(moments, matrices=np.array([r.T @ r for r in rows]), factor=None, owners=None)
+    rows = [moments.factor[moments.factor_class == k] for k in range(len(moments.classes))]
+    return replace(moments, matrices=np.array([r.T @ r for r in rows]), factor=None, factor_class=None)
 
 
 @pytest.mark.parametrize(("method", "options"), CASES)
@@ -41,8 +41,8 @@ def test_wide_equals_dense(method, options, spoiled):
     assert_allclose(wide.predict_proba(new), dense.predict_proba(new), atol=1e-7)
     assert_allclose(wide.log_density(new), dense.log_density(new), rtol=1e-8)
     assert_allclose(
-        wide.gaussians.covariance(1) / np.outer(*[X.std(axis=0) + 1] * 2),
-        dense.gaussians.covariance(1) / np.outer(*[X.std(axis=0) + 1] * 2),
+        wide.estimate.covariance(1) / np.outer(*[X.std(axis=0) + 1] * 2),
+        dense.estimate.covariance(1) / np.outer(*[X.std(axis=0) + 1] * 2),
         atol=1e-9,
     )
     new[:, ::4] = np.nan
@@ -111,7 +111,7 @@ def test_the_factor_holds_no_training_row(summed):
     X, y = blobs(8, 60)
     moments = summed(X, y)
     assert np.abs(np.corrcoef(moments.factor, X - moments.means[y])[:21, 21:]).max() < 0.99
-    own = moments.factor[moments.owners == 0]
+    own = moments.factor[moments.factor_class == 0]
     assert_allclose(np.triu(own @ own.T, 1), 0, atol=1e-9)
 
 
@@ -119,6 +119,6 @@ def test_the_factor_holds_no_training_row(summed):
 def test_the_root_along_some_directions(method, d):
     X, y = blobs(8, d)
     X[:, 4] = X[:, 0] - X[:, 1]
-    gaussians, weights = quiet_fit(X, y, method).gaussians, blobs(1, d, 2)[0].T
+    gaussians, weights = quiet_fit(X, y, method).estimate, blobs(1, d, 2)[0].T
     root = gaussians.root_along(weights, 1)
     assert_allclose(root.T @ root, weights.T @ gaussians.covariance(1) @ weights)

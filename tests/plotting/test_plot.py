@@ -14,7 +14,8 @@ from scipy.spatial import KDTree
 
 import discrim
 from discrim import DataError, from_gaussians, from_templates
-from discrim.geometry.sections import Section
+from discrim.backends.scoring import compute_scores
+from discrim.geometry.sections import CrossSection
 from discrim.geometry.surfaces import surfaces
 from discrim.plotting.palette import appearances, class_colors
 
@@ -75,8 +76,13 @@ def assert_drawn_as_predicted(ax, model, tolerance):
     assert_array_equal(classes.ravel(), model.predict(centers.reshape(-1, 2)))
     low, size = centers[0, 0], centers[-1, -1] - centers[0, 0]
     # On a boundary the two best classes tie, and none is better.
-    merits = np.sort(model.merits(model.rows(segments(ax).reshape(-1, 2))), axis=1)
-    assert_allclose(merits[:, -1], merits[:, -2], atol=tolerance, rtol=0)
+    decision_scores = np.sort(
+        compute_scores(
+            model.classifier.decision_rule, model.design_matrix(segments(ax).reshape(-1, 2))
+        ),
+        axis=1,
+    )
+    assert_allclose(decision_scores[:, -1], decision_scores[:, -2], atol=tolerance, rtol=0)
     # Wherever the color changes, a curve passes close by.
     ends = (segments(ax) - low) / size
     steps = np.ceil(np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) * 500).astype(int) + 1
@@ -158,7 +164,7 @@ def test_one_feature_gives_densities_and_exact_thresholds():
 
 def test_surfaces_lie_on_the_boundary_and_have_its_area():
     sphere = discrim.from_boundary(np.eye(3), np.zeros(3), -0.5)
-    (found,) = surfaces(Section(sphere, np.zeros(3), np.eye(3)))
+    (found,) = surfaces(CrossSection(sphere, np.zeros(3), np.eye(3)))
     a, b, c = found.triangles.transpose(1, 0, 2)
     assert_allclose((found.triangles**2).sum(axis=2), 0.5, atol=1e-7)
     assert np.linalg.norm(np.cross(b - a, c - a), axis=1).sum() / 2 == pytest.approx(
@@ -166,7 +172,7 @@ def test_surfaces_lie_on_the_boundary_and_have_its_area():
     )
     model = quiet_fit(*blobs(d=3), "lda")
     corners = np.concatenate(
-        [s.triangles for s in surfaces(Section(model, np.zeros(3), 4 * np.eye(3)))]
+        [s.triangles for s in surfaces(CrossSection(model, np.zeros(3), 4 * np.eye(3)))]
     )
     scores = np.sort(model.scores(4 * corners.reshape(-1, 3)), axis=1)
     assert_allclose(scores[:, -1], scores[:, -2], atol=1e-5)

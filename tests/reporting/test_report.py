@@ -13,8 +13,8 @@ import polars as pl
 import pytest
 
 import discrim
-from discrim.reporting import study
-from discrim.reporting.parts import worded
+from discrim.reporting import context
+from discrim.reporting.parts import format_value
 
 from support import blobs, data_file, table
 
@@ -162,7 +162,7 @@ def test_what_the_data_cannot_support_is_left_out_with_the_reason(kind, omitted)
 def test_other_methods_and_options(options):
     report = quietly(*blobs(20), **options)
     assert (values(report)["method"], report.omitted) == (options["method"], {})
-    assert worded(report.evaluation.accuracy, "percent") in Page(report).text
+    assert format_value(report.evaluation.accuracy, "percent") in Page(report).text
 
 
 def test_a_remedy_is_warned_of_once():
@@ -194,7 +194,7 @@ def test_tables_are_bounded():
 def test_of_many_rows_a_sample_is_predicted_by_fits_to_all(options, monkeypatch):
     X, y = blobs(100, apart=0.5)
     whole = discrim.report(X, y, **options).evaluation
-    monkeypatch.setattr(study, "_MOST_JUDGED", 50)
+    monkeypatch.setattr(context, "_MOST_TESTED", 50)
     found = values(discrim.report(X, y, **options))
     assert "random 50 rows" in " ".join(found["data"]["text"])
     assert found["misclassified"]["count"] > 0
@@ -237,7 +237,7 @@ def test_a_page_never_replaces_another_kind_of_file(tmp_path):
 
 
 def test_a_rare_error_does_not_round_away():
-    shown = [worded(share, "percent") for share in (0, 1e-6, 0.999999, 1)]
+    shown = [format_value(share, "percent") for share in (0, 1e-6, 0.999999, 1)]
     assert shown == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
 
 

@@ -7,9 +7,19 @@ from typer import Option
 
 import discrim
 from discrim.cli import scenes
-from discrim.cli.messages import print_json, print_text, progress, refusal, tell
+from discrim.cli.messages import print_json, print_text, progress, tell
 from discrim.cli.models import ModelOutput, check_model_output, described, summary
-from discrim.cli.options import Columns, Data, Json, Layout, Method, Scene, Scheduler, refuse_unused
+from discrim.cli.options import (
+    ColumnOptions,
+    Data,
+    Json,
+    LayoutOptions,
+    MethodOptions,
+    SceneOptions,
+    Scheduler,
+    refuse_unused,
+)
+from discrim.errors import DataError
 
 if TYPE_CHECKING:
     from discrim.model.model import Model
@@ -17,14 +27,11 @@ if TYPE_CHECKING:
 
 def fit(
     data: Data,
-    columns: Columns,
-    method: Method,
-    layout: Layout,
-    scene: Scene,
+    columns: ColumnOptions,
+    method: MethodOptions,
+    layout: LayoutOptions,
+    scene: SceneOptions,
     output: ModelOutput = None,
-    calibrate: Annotated[
-        bool, Option("--calibrate", help="Set typicality from held-out rows, for any method.")
-    ] = False,
     update: Annotated[
         Path | None, Option(metavar="MODEL", help="Add the rows to this model's, by its settings.")
     ] = None,
@@ -43,14 +50,12 @@ def fit(
         of_tables = {"weights": columns.weights, "groups": columns.groups, "scheduler": scheduler}
         refuse_unused("tables", layout.keywords() | of_tables)
         pixels = scenes.training(data, **columns.keywords(), **vars(scene))
-        model = _fit_pixels(pixels, method, calibrate, earlier)
+        model = _fit_pixels(pixels, method, earlier)
         used = {"label": columns.label, "n_rows": len(pixels.y), "left_out": pixels.left_out}
     else:
         refuse_unused("scenes", scene.keywords())
         options = columns.keywords() | layout.keywords() | method.keywords()
-        model, used = _fit_tables(
-            data, update=earlier, calibrate=calibrate, scheduler=scheduler, **options
-        )
+        model, used = _fit_tables(data, update=earlier, scheduler=scheduler, **options)
     if output is not None:
         discrim.save(model, output)
     if as_json:
@@ -70,10 +75,10 @@ def _fit_tables(data: list[Path], **options: Any) -> tuple["Model", dict[str, An
     return found.model, {name: value for name, value in vars(found).items() if name != "model"}
 
 
-def _fit_pixels(pixels: Any, method: Method, calibrate: bool, earlier: "Model | None") -> "Model":
+def _fit_pixels(pixels: Any, method: MethodOptions, earlier: "Model | None") -> "Model":
     options = method.keywords(pixels.y)
     if earlier is None:
-        return discrim.fit(pixels, calibrate=calibrate, **options)
-    if options or calibrate:
-        raise refusal("An update keeps the model's settings, so it takes no method options.")
+        return discrim.fit(pixels, **options)
+    if options:
+        raise DataError("An update keeps the model's settings, so it takes no method options.")
     return discrim.update(earlier, pixels.X, pixels.y)

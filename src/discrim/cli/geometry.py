@@ -9,8 +9,9 @@ from typer import Argument, Option
 
 import discrim
 from discrim.cli import values
-from discrim.cli.messages import check_output, print_json, print_text, refusal, tell
-from discrim.cli.options import Json, Layout, Priors
+from discrim.cli.messages import check_output, print_json, print_text, tell
+from discrim.cli.options import Json, LayoutOptions, Priors
+from discrim.errors import DataError
 
 if TYPE_CHECKING:
     from discrim.geometry import Boundary
@@ -48,12 +49,12 @@ class Typed:
         """The model in the file or the one typed, under any priors that were given."""
         if path is not None:
             if self.mean or self.cov or self.classes:
-                raise refusal("Give a model file, or --mean and --cov, but not both.")
+                raise DataError("Give a model file, or --mean and --cov, but not both.")
             model = discrim.load(path)
             priors = values.priors(self.priors, model.classes)
             return model if priors is None else model.with_priors(priors)
         if not self.mean or not self.cov:
-            raise refusal(
+            raise DataError(
                 'Give a model file, or Gaussians such as --mean 2,3 --mean 6,5 --cov "2,1;1,2".'
             )
         means = [values.numbers(text, "--mean") for text in self.mean]
@@ -80,7 +81,7 @@ def boundary(
     check_output(None, [path])
     model = typed.model(path)
     if between is None and len(model.classes) > _MOST_CLASSES:
-        raise refusal(f"There are {len(model.classes):,} classes. Name two with --between A B.")
+        raise DataError(f"There are {len(model.classes):,} classes. Name two with --between A B.")
     pairs = combinations(model.classes, 2) if between is None else [_pair(between, model)]
     found = [discrim.boundary(model, a, b) for a, b in pairs]
     # Fitted Gaussians are not the truth, so their Bayes error would flatter the model.
@@ -96,7 +97,7 @@ def boundary(
 
 def plot(
     typed: Typed,
-    layout: Layout,
+    layout: LayoutOptions,
     output: Annotated[
         Path,
         Option("--output", "-o", metavar="FILE", help="The figure: PNG, PDF, SVG, JPEG or TIFF."),
@@ -133,23 +134,26 @@ def plot(
     """
     from matplotlib.figure import Figure
 
-    from discrim.inputs.errors import printable
     from discrim.io.atomic import replacing
+    from discrim.util.text import printable
 
     data = list(paths or [])
     check_output(output, [*data, layout.labels])
     if output.suffix.lower() not in _FORMATS:
-        raise refusal(f"Cannot write {output}: a figure's name ends in {', '.join(_FORMATS)}.")
+        raise DataError(f"Cannot write {output}: a figure's name ends in {', '.join(_FORMATS)}.")
     model = typed.model(data.pop(0) if data and not typed.mean else None)
     X, y = _rows(model, data, label, layout)
     figure = Figure(figsize=(6.4, 5.2), layout="constrained")
     axes = discrim.plot(
-        model, X, y, figure,
+        model,
+        X,
+        y,
+        figure,
         features=None if features is None else [_feature(name, model) for name in _names(features)],
         guides=guides is not None and (guides == "all" or _names(guides)),
         pair=between and _pair(between, model),
         limits=None if limits is None else values.matrix(limits, "--limits"),
-    )  # fmt: skip
+    )
     axes.set_title("\n".join(map(printable, (title or "").splitlines())), parse_math=False)
     with replacing(output) as temporary:
         figure.savefig(temporary, dpi=dpi, bbox_inches="tight")
@@ -165,7 +169,7 @@ def _covariance(text: str, d: int) -> list[list[float]]:
     if list(map(len, rows)) == [1]:
         return [[rows[0][0] if i == j else 0.0 for j in range(d)] for i in range(d)]
     if list(map(len, rows)) != [d] * d:
-        raise refusal(
+        raise DataError(
             f"--cov takes one variance, or {d} rows of {d} numbers with semicolons between the "
             f"rows, not {text!r}."
         )
@@ -181,10 +185,12 @@ def _feature(name: str, model: "Model") -> str | int:
     return int(name) - 1 if numbered and name not in (model.features or ()) else name
 
 
-def _rows(model: "Model", data: list[Path], label: str | None, layout: Layout) -> tuple[Any, Any]:
+def _rows(
+    model: "Model", data: list[Path], label: str | None, layout: LayoutOptions
+) -> tuple[Any, Any]:
     if not data:
         if label is not None or layout.keywords():
-            raise refusal("--label and the table's options describe DATA, so name a table too.")
+            raise DataError("--label and the table's options describe DATA, so name a table too.")
         return None, None
     table = discrim.read_table(data, label, features=model.features, **layout.keywords())
     for note in table.notes:
@@ -198,7 +204,7 @@ def _rows(model: "Model", data: list[Path], label: str | None, layout: Layout) -
 
 
 def _described(found: "Boundary", digits: int, latex: bool) -> str:
-    from discrim.inputs.errors import printable
+    from discrim.util.text import printable
 
     lines = [printable(f"{found.classes[0]} against {found.classes[1]}: {found.name}")]
     if found.kind in ("empty", "everywhere"):

@@ -12,13 +12,26 @@ from typing import Any, TextIO
 
 import typer
 
+from discrim.errors import DataError, DataWarning, Keyword, worded
 from discrim.io.json_values import plain
 
 
-def _safe(text: object) -> str:
-    from discrim.inputs.errors import printable
+def _as_flag(keyword: Keyword) -> str:
+    flag = "--" + keyword.name.replace("_", "-")
+    return flag if keyword.value is None or keyword.value is True else f"{flag} {keyword.value}"
 
-    return "\n".join(map(printable, str(text).split("\n")))
+
+def _for_terminal(message: object) -> str:
+    """A message, note or error, with the keywords in it spelled as flags."""
+    return worded(
+        message.args if isinstance(message, DataError | DataWarning) else [message], _as_flag
+    )
+
+
+def _safe(text: object) -> str:
+    from discrim.util.text import printable
+
+    return "\n".join(map(printable, _for_terminal(text).split("\n")))
 
 
 def tell(text: object) -> None:
@@ -28,21 +41,14 @@ def tell(text: object) -> None:
 
 
 def print_text(text: object) -> None:
-    """Print findings on standard output, with control characters spelled out."""
+    """Print results on standard output, with control characters spelled out."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
     print(_safe(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def print_json(findings: Any) -> None:
-    """Print findings as strict JSON: arrays become lists, and NaN and infinity become null."""
-    print(json.dumps(plain(findings), indent=2))
-
-
-def refusal(message: str) -> Exception:
-    """A DataError to raise. Its module loads NumPy, so commands do not import it at the top."""
-    from discrim.inputs.errors import DataError
-
-    return DataError(message)
+def print_json(results: Any) -> None:
+    """Print results as strict JSON: arrays become lists, and NaN and infinity become null."""
+    print(json.dumps(plain(results), indent=2))
 
 
 def check_output(output: Path | None, inputs: Sequence[Path | None]) -> None:
@@ -53,7 +59,7 @@ def check_output(output: Path | None, inputs: Sequence[Path | None]) -> None:
     if output is None:
         return
     if not output.resolve().parent.is_dir():
-        raise refusal(f"Cannot write {output}: its folder does not exist.")
+        raise DataError(f"Cannot write {output}: its folder does not exist.")
     check_not_input(output, inputs)
 
 
@@ -91,12 +97,12 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def call(*arguments: Any, **options: Any) -> None:
-        from discrim.inputs.errors import DataError, DataWarning
-
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("default", DataWarning)
-                warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+                warnings.showwarning = lambda message, *_, **__: tell(
+                    f"warning: {_for_terminal(message)}"
+                )
                 command(*arguments, **options)
             if sys.stdout is not None:
                 sys.stdout.flush()
@@ -114,4 +120,4 @@ def guarded(command: Callable[..., None]) -> Callable[..., None]:
 def _worded(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    return str(error) or "There is not enough memory."
+    return _for_terminal(error) or "There is not enough memory."

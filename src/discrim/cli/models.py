@@ -1,15 +1,15 @@
 """`discrim show` and `discrim merge`, and how commands describe a model."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import discrim
-from discrim.cli.messages import check_output, print_json, print_text, refusal, tell
-from discrim.cli.options import Json, Method, ModelFile
+from discrim.cli.messages import check_output, print_json, print_text, tell
+from discrim.cli.options import Json, MethodOptions, ModelFile
+from discrim.errors import DataError
 
 if TYPE_CHECKING:
     from discrim.model.model import Model
@@ -33,7 +33,7 @@ def show(
     check_output(None, [model_file])
     model = discrim.load(model_file)
     if ranking and not model.ranking:
-        raise refusal(f"This {model.method} model was not tuned, so it has no ranking.")
+        raise DataError(f"This {model.method} model was not tuned, so it has no ranking.")
     if as_json:
         print_json(described(model) | ({"functions": _functions(model)} if functions else {}))
         return
@@ -47,7 +47,7 @@ def merge(
     model_files: Annotated[
         list[Path], Argument(metavar="MODEL", help="Models with the same features.")
     ],
-    method: Method,
+    method: MethodOptions,
     output: Annotated[
         Path, Option("--output", "-o", metavar="MODEL", help="The model file to write (.npz).")
     ],
@@ -72,16 +72,16 @@ def check_model_output(output: Path | None, inputs: Sequence[Path | None]) -> No
     """Refuse to put a model in the place of an input, or of any file that is not named as one."""
     check_output(output, inputs)
     if output and output.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".tif"):
-        raise refusal(f"A model is not a {output.suffix} file. Name one such as model.npz.")
+        raise DataError(f"A model is not a {output.suffix} file. Name one such as model.npz.")
 
 
 def summary(model: "Model") -> str:
     """The text of a model that was just fitted, whose notes have been shown as warnings."""
-    return str(replace(model, notes=()))
+    return str(model.with_info(notes=()))
 
 
 def described(model: "Model") -> dict[str, Any]:
-    """A model's settings and findings, for JSON."""
+    """A model's settings and results, for JSON."""
     return {
         "method": model.method,
         "options": model.settings.options,
@@ -99,15 +99,14 @@ def described(model: "Model") -> dict[str, Any]:
 
 def _functions(model: "Model") -> dict[str, Any]:
     found = model.discriminants
-    curved = model.gaussians is not None and not model.gaussians.shared
-    return {"W": found.W if curved else None, "w": found.w, "w0": found.w0}
+    return {"W": None if found.is_linear else found.W, "w": found.w, "w0": found.w0}
 
 
 def _functions_text(model: "Model") -> str:
-    from discrim.inputs.errors import aligned
+    from discrim.util.text import aligned
 
     terms = _functions(model)
-    names = model.features or [f"x{j + 1}" for j in range(model.n_features)]
+    names = model.derived.names
     rows = [("constant", terms["w0"]), *zip(names, terms["w"].T, strict=True)]
     if (W := terms["W"]) is not None:
         for i, j in zip(*W.any(axis=0).nonzero(), strict=True):
@@ -120,11 +119,16 @@ def _functions_text(model: "Model") -> str:
 
 
 def _ranking_text(model: "Model") -> str:
-    from discrim.inputs.errors import aligned
+    from discrim.util.text import aligned
 
     rows = [
-        [c.method, f"{c.pooling:g}", f"{c.shrinkage:.3g}" if c.shrinkage != "auto" else "auto",
-         f"{c.error:.2%}", f"{c.brier:.4f}"]
+        [
+            c.method,
+            f"{c.pooling:g}",
+            f"{c.shrinkage:.3g}" if c.shrinkage != "auto" else "auto",
+            f"{c.error:.2%}",
+            f"{c.brier:.4f}",
+        ]
         for c in model.ranking
-    ]  # fmt: skip
+    ]
     return "\n".join(aligned([["method", "pooling", "shrinkage", "error", "Brier"], *rows]))

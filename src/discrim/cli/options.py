@@ -2,22 +2,23 @@
 
 A command takes a whole set by annotating one parameter with its class:
 
-    def report(data: Data, columns: Columns, method: Method, layout: Layout, as_json: Json = False):
+    def report(data: Data, columns: ColumnOptions, method: MethodOptions, layout: LayoutOptions):
         table = discrim.read_table(data, **columns.keywords(), **layout.keywords())
         discrim.fit(table.X, table.y, **method.keywords(table.y))
 """
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, make_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from discrim.cli import scenes, values
-from discrim.cli.messages import refusal
+from discrim.errors import DataError
+from discrim.registry import METHODS, OPTIONS, option_help
 
 Data = Annotated[
     list[Path],
@@ -31,7 +32,7 @@ Data = Annotated[
 ModelFile = Annotated[
     Path, Argument(metavar="MODEL", show_default=False, help="A model file, as fit writes it.")
 ]
-Json = Annotated[bool, Option("--json", help="Print the findings as JSON.")]
+Json = Annotated[bool, Option("--json", help="Print the results as JSON.")]
 Priors = Annotated[
     str | None,
     Option(
@@ -59,7 +60,7 @@ class OptionSet:
 
 
 @dataclass(frozen=True)
-class Layout(OptionSet):
+class LayoutOptions(OptionSet):
     """How a table is written down, where the file does not settle that."""
 
     sheet: Annotated[str | None, _option("NAME", "The workbook's sheet: a name or a number.")] = (
@@ -78,7 +79,7 @@ class Layout(OptionSet):
 
 
 @dataclass(frozen=True)
-class Columns(OptionSet):
+class ColumnOptions(OptionSet):
     """Which columns of a table play which part. A column goes by name, or by number from 1."""
 
     label: Annotated[str | None, _option("COLUMN", "The classes.", "--label", "-l")] = None
@@ -94,7 +95,7 @@ class Columns(OptionSet):
 
 
 @dataclass(frozen=True)
-class Scene(OptionSet):
+class SceneOptions(OptionSet):
     """Where a scene's training pixels lie."""
 
     areas: Annotated[
@@ -109,63 +110,58 @@ class Scene(OptionSet):
 
 
 @dataclass(frozen=True)
-class Method:
-    """The method and its options. One that does not apply to the method is an error."""
-
+class _MethodAndPriors:
     method: Annotated[
         str | None,
         _option(
             "METHOD",
-            "auto (the default), minimum-distance, isotropic, diagonal, shrunken-centroids, "
-            "naive-bayes, lda, qda, rda, least-squares, exact or perceptron. "
+            f"{', '.join(METHODS)}. The default is auto. "
             "Maximum likelihood is qda, and Mahalanobis distance is lda.",
             "--method",
             "-m",
         ),
     ] = None
     priors: Priors = None
-    metric: Annotated[
-        str | None,
-        _option("NAME", "minimum-distance: euclidean, mahalanobis, manhattan, chebyshev, cosine."),
-    ] = None
-    shrinkage: Annotated[
-        str | None, _option("0..1|auto", "lda, qda, rda: shrink toward the diagonal.")
-    ] = None
-    pooling: Annotated[float | None, _option("0..1", "rda: 0 is qda and 1 is lda.")] = None
-    rank: Annotated[int | None, _option("N", "lda: decide on the first N canonical axes.")] = None
-    threshold: Annotated[
-        float | None, _option("NUMBER", "shrunken-centroids: how far to shrink the means.")
-    ] = None
-    ridge: Annotated[float | None, _option("NUMBER", "least-squares: the penalty.")] = None
-    rate: Annotated[float | None, _option("NUMBER", "perceptron: the weights' step.")] = None
-    bias_rate: Annotated[float | None, _option("NUMBER", "perceptron: the bias's step.")] = None
-    max_epochs: Annotated[int | None, _option("N", "perceptron: the most passes.")] = None
-    standardize: Annotated[
-        bool | None, _option("", "perceptron: train on standardized features (the default).")
-    ] = None
-    unbiased: Annotated[
-        bool | None,
-        _option("", "Divide by n - K (the default), or by n.", "--unbiased/--biased"),
-    ] = None
-    seed: Annotated[int | None, _option("N", "auto, rda, perceptron: the random seed.")] = None
 
     def keywords(self, labels: Iterable[Any] = ()) -> dict[str, Any]:
         """The options that were given, `method` among them, as keywords for `discrim.fit`.
 
         The class names in `--priors` take the type of `labels`, of which one is enough.
         """
-        given = asdict(self) | {
-            "priors": values.priors(self.priors, labels),
-            "shrinkage": values.number_or_word(self.shrinkage),
-        }
-        return {name: value for name, value in given.items() if value is not None}
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name in given.keys() & OPTIONS:
+            given[name] = values.typed(given[name], OPTIONS[name].values)
+        return given | ({"priors": values.priors(self.priors, labels)} if self.priors else {})
+
+
+def _flag(name: str) -> tuple[str, Any, None]:
+    """The field of `MethodOptions` for an option of the registry."""
+    option, flag = OPTIONS[name], "--" + name.replace("_", "-")
+    if option.values.type is bool and option.default:
+        flag += f"/--{option.negation or 'no-' + flag[2:]}"
+    return (
+        name,
+        Annotated[
+            option.values.type | None, _option(option.values.metavar, option_help(name), flag)
+        ],
+        None,
+    )
+
+
+if TYPE_CHECKING:
+    MethodOptions = _MethodAndPriors
+else:
+    #: The method, its priors, and every option of the registry.
+    MethodOptions = make_dataclass(
+        "MethodOptions", map(_flag, OPTIONS), bases=(_MethodAndPriors,), frozen=True
+    )
 
 
 def refuse_unused(purpose: str, given: dict[str, Any]) -> None:
     """Refuse options that serve another kind of data, rather than ignore them."""
     for name, value in given.items():
         if value is not None and value is not False:
-            raise refusal(f"--{name.replace('_', '-')} applies only to {purpose}.")
+            raise DataError(f"--{name.replace('_', '-')} applies only to {purpose}.")
 
 
 def flattened(command: Callable[..., None]) -> Callable[..., None]:

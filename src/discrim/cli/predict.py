@@ -15,19 +15,19 @@ from discrim.cli.messages import (
     print_json,
     print_text,
     progress,
-    refusal,
     tell,
 )
 from discrim.cli.options import (
     Data,
     Json,
-    Layout,
+    LayoutOptions,
     ModelFile,
     OptionSet,
     Priors,
     Scheduler,
     refuse_unused,
 )
+from discrim.errors import DataError
 
 if TYPE_CHECKING:
     from discrim.io.tables import Predictions
@@ -75,7 +75,7 @@ def predict(
     model_file: ModelFile,
     data: Data,
     of_tables: _OfTables,
-    layout: Layout,
+    layout: LayoutOptions,
     of_scenes: _OfScenes,
     output: Annotated[
         Path | None,
@@ -122,7 +122,7 @@ def predict(
     else:
         refuse_unused("scenes", of_scenes.keywords())
         if as_json and output is None:
-            raise refusal("--json takes standard output, so the rows need a file: add -o.")
+            raise DataError("--json takes standard output, so the rows need a file: add -o.")
         found = _of_tables(model, data, output, limits | layout.keywords() | of_tables.keywords())
     if as_json:
         print_json(found.to_dict())

@@ -7,17 +7,26 @@ from typer import Option
 
 import discrim
 from discrim.cli import scenes
-from discrim.cli.messages import check_output, print_json, print_text, progress, refusal, tell
+from discrim.cli.messages import check_output, print_json, print_text, progress, tell
 from discrim.cli.models import check_model_output
-from discrim.cli.options import Columns, Data, Json, Layout, Method, Scene, refuse_unused
+from discrim.cli.options import (
+    ColumnOptions,
+    Data,
+    Json,
+    LayoutOptions,
+    MethodOptions,
+    SceneOptions,
+    refuse_unused,
+)
+from discrim.errors import DataError
 
 
 def report(
     data: Data,
-    columns: Columns,
-    method: Method,
-    layout: Layout,
-    scene: Scene,
+    columns: ColumnOptions,
+    method: MethodOptions,
+    layout: LayoutOptions,
+    scene: SceneOptions,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PAGE", help="The .html file to write.")
     ] = None,
@@ -29,7 +38,7 @@ def report(
     ] = 5,
     as_json: Json = False,
 ) -> None:
-    """Choose a model, judge it on held-out rows, and write the findings as one web page.
+    """Choose a model, judge it on held-out rows, and write the results as one web page.
 
     \b
     discrim report wine.csv --label cultivar -o report.html
@@ -61,10 +70,12 @@ def _check_outputs(page: Path | None, model: Path | None, inputs: list[Path | No
     if page is not None:
         check_page_name(page)
         if model is not None and model.resolve() == page.resolve():
-            raise refusal(f"The page and the model cannot both be {page}. Name two files.")
+            raise DataError(f"The page and the model cannot both be {page}. Name two files.")
 
 
-def _rows(data: list[Path], columns: Columns, layout: Layout, scene: Scene) -> Any:
+def _rows(
+    data: list[Path], columns: ColumnOptions, layout: LayoutOptions, scene: SceneOptions
+) -> Any:
     if scene.areas is not None or scenes.is_scene(data):
         of_tables = {"weights": columns.weights, "groups": columns.groups}
         refuse_unused("tables", layout.keywords() | of_tables)
@@ -75,5 +86,5 @@ def _rows(data: list[Path], columns: Columns, layout: Layout, scene: Scene) -> A
             data, progress=advance, **columns.keywords(), **layout.keywords()
         )
     if table.y is None:
-        raise refusal("Name the column of classes with --label.")
+        raise DataError("Name the column of classes with --label.")
     return table

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from discrim.cli.messages import progress, refusal
+from discrim.cli.messages import progress
+from discrim.errors import DataError
 
 if TYPE_CHECKING:
     from discrim.io.rasters import Areas, ClassMap
@@ -61,7 +62,7 @@ def training(
 ) -> "Areas":
     """The scene's pixels within the training areas. `options` go to `read_areas`."""
     if areas is None:
-        raise refusal(
+        raise DataError(
             f"{paths[0]} is a scene, so it needs training areas. Give --areas polygons or "
             "points, with their --label, or a raster of labels."
         )
@@ -84,7 +85,7 @@ def predict(
 ) -> "ClassMap":
     """Write the map. `options` go to `classify_raster`."""
     if out is None:
-        raise refusal(f"{paths[0]} is a scene, so its map needs a file: add -o map.tif.")
+        raise DataError(f"{paths[0]} is a scene, so its map needs a file: add -o map.tif.")
     from discrim.io.rasters import classify_raster
 
     chosen = _names([bands] if bands else None)

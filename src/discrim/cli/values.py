@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
-from discrim.cli.messages import refusal
+from discrim.errors import DataError
+from discrim.registry import Values
 
 
 def number_or_word(text: str | None) -> float | str | None:
@@ -15,12 +16,17 @@ def number_or_word(text: str | None) -> float | str | None:
         return text
 
 
+def typed(value: Any, values: Values) -> Any:
+    """An option's value as Python takes it. The library checks it."""
+    return number_or_word(value) if values.type is str else value
+
+
 def numbers(text: str, option: str) -> list[float]:
     """The numbers of "1,2,3"."""
     try:
         return [float(part) for part in text.split(",")]
     except ValueError:
-        raise refusal(f"{option} takes numbers with commas between them, not {text!r}.") from None
+        raise DataError(f"{option} takes numbers with commas between them, not {text!r}.") from None
 
 
 def matrix(text: str, option: str) -> list[list[float]]:
@@ -47,5 +53,5 @@ def priors(text: str | None, labels: Iterable[Any]) -> str | list[float] | dict[
     pairs = [part.rpartition("=") for part in text.split(",")]
     given = {label(name, labels): numbers(value, "--priors")[0] for name, _, value in pairs}
     if len(given) < len(pairs):
-        raise refusal(f"--priors names a class twice in {text!r}.")
+        raise DataError(f"--priors names a class twice in {text!r}.")
     return given

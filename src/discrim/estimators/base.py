@@ -1,5 +1,6 @@
 """What all the estimators share."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,21 +12,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from discrim.engine.encoding import encode
-from discrim.engine.forms import Linear
-from discrim.estimators.checks import checked_labels, checked_rows
-from discrim.fitting.build import build
-from discrim.fitting.fit import fit_source
-from discrim.inputs.arrays import AnyArray, Array
-from discrim.inputs.errors import DataError, listing, warn
-from discrim.inputs.labels import as_labels, join_labels, search_classes, sort_classes
-from discrim.inputs.matrix import Matrix
-from discrim.inputs.sources import Batch, Source, as_source, has_rows
-from discrim.methods.table import as_settings, scatter_for
+from discrim.backends.encoding import encode
+from discrim.data.dataset import Origin, as_source
+from discrim.data.labels import as_labels, join_labels, search_classes, sort_classes
+from discrim.data.matrix import Matrix
+from discrim.data.sources import Batch, Source, has_rows
+from discrim.errors import DataError, warn
+from discrim.estimators.checks import checked_labels, checked_rows, seed_of
+from discrim.fitting.pipeline import fit_moments
+from discrim.fitting.request import FitRequest, check_source
+from discrim.model.archive import read_archive, write_archive
 from discrim.model.model import Model
-from discrim.model.priors import as_priors, kind_of_priors
-from discrim.model.settings import Settings
+from discrim.model.priors import as_priors
 from discrim.moments import Moments, moments_of
+from discrim.registry import METHODS, OPTIONS
+from discrim.rules.base import LinearRule
+from discrim.settings import Settings, as_settings, prior_kind
+from discrim.util.arrays import AnyArray, Array
+from discrim.util.text import listing
 
 
 def only_if(condition: Callable[[Any], bool]) -> Callable[[Any], Any]:
@@ -34,7 +38,7 @@ def only_if(condition: Callable[[Any], bool]) -> Callable[[Any], Any]:
 
 
 @dataclass(eq=False)
-class Fitted:
+class FittedState:
     """What has been learned. The model is built when first needed, so a batch costs only a sum.
 
     It is an object of its own because scikit-learn forbids `predict` to change the estimator.
@@ -49,16 +53,41 @@ class Fitted:
     @cached_property
     def model(self) -> Model:
         """The model of the moments so far."""
-        model = build(self.settings, self.moments, self.priors)
+        model = fit_moments(self.settings, self.moments, self.priors)
         warn(model.notes)
         return model
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The moments go through the model file, as a model does."""
+        file = io.BytesIO()
+        model = vars(self).get("model")
+        objects = [] if model else write_archive(self.moments, file)
+        return vars(self) | {"moments": (file.getvalue(), objects)}
 
-class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        (content, objects), model = state["moments"], state.get("model")
+        moments = (
+            model.moments
+            if model
+            else read_archive(io.BytesIO(content), Moments, "The pickle", objects)
+        )
+        vars(self).update(state, moments=moments)
+
+
+class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Fitting and predicting for an estimator that names its method and options."""
 
+    #: The method. The estimator's parameters are its options, with `random_state` for the seed.
+    _method_name: str
+
     def _method(self) -> tuple[str, dict[str, Any]]:
-        raise NotImplementedError
+        options = {name: value for name, value in vars(self).items() if name in OPTIONS}
+        if self._takes_seed():
+            options["seed"] = seed_of(self.random_state)
+        return self._method_name, options
+
+    def _takes_seed(self) -> bool:
+        return "seed" in METHODS[self._method_name].options
 
     def _settings(self) -> Settings:
         method, options = self._method()
@@ -94,7 +123,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = checked_labels(self, y)
         return as_source(checked_rows(self, X, reset=reset), labels, weights, groups)
 
-    def _keep(self, fitted: Fitted, model: Model | None = None) -> Self:
+    def _keep(self, fitted: FittedState, model: Model | None = None) -> Self:
         if model is not None:
             fitted.model = model
         self._fitted = fitted
@@ -107,15 +136,16 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             # scikit-learn keeps a column for a class whose weights are all zero.
             promised, codes, _ = encode(source.y, source.X)
             priors = self._priors_among(promised, promised[np.bincount(codes, source.weights) > 0])
-        model = fit_source(settings, source, priors)
+        check_source(settings, source)
+        model = FitRequest(settings, source, priors, Origin()).fit()
         warn(model.notes)
         assert model.moments is not None
-        return self._keep(Fitted(model.moments, settings, priors, promised), model)
+        return self._keep(FittedState(model.moments, settings, priors, promised), model)
 
-    def _with_batch(self, source: Source, classes: Any) -> Fitted:
+    def _with_batch(self, source: Source, classes: Any) -> FittedState:
         """What is known once the source's rows are added."""
         settings, before = self._settings(), vars(self).get("_fitted")
-        moments = moments_of(source, scatter_for(settings))
+        moments = moments_of(source, settings.scatter)
         promised = None if classes is None else sort_classes(as_labels(classes).decoded().copy())[0]
         if before is not None:
             moments = before.moments + moments
@@ -125,12 +155,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ) > len(promised):
             odd = [label for label in moments.classes if label not in promised]
             raise DataError(f"y has {listing('class', odd)}, which `classes` lacks.")
-        return Fitted(moments, settings, self._priors_among(promised, moments.classes), promised)
+        return FittedState(
+            moments, settings, self._priors_among(promised, moments.classes), promised
+        )
 
     def _priors_among(self, promised: Array | None, present: Array) -> Any:
         """The priors, of which those of classes without rows are left out."""
         priors = getattr(self, "priors", None)
-        if promised is None or kind_of_priors(priors) != "given":
+        if promised is None or prior_kind(priors) != "given":
             return priors
         return as_priors(priors, promised, np.ones(len(promised)))[
             search_classes(promised, present)
@@ -147,16 +179,68 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return result
 
     def predict(self, X: Any) -> AnyArray:
-        """The class of each row."""
+        """Predict the class of each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> discrim.LinearDiscriminant().fit(X, y).predict(X[:1]).tolist()
+        ['setosa']
+        """
         return self.model_.predict(checked_rows(self, X, reset=False))
 
     def decision_function(self, X: Any) -> AnyArray:
-        """The score of each class. For two classes, the second's score less the first's."""
+        """Compute the discriminant scores.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes) or (n_samples,)
+            For two classes, the second's score less the first's.
+
+        Examples
+        --------
+        >>> discrim.LinearDiscriminant().fit(X, y).decision_function(X).shape
+        (150, 3)
+        """
         scores = self._answer(self._scores, X, -np.inf)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows, or of their weight, whose class is predicted rightly."""
+        """Compute the accuracy on some rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            A whole weight counts as that many copies of its row.
+
+        Returns
+        -------
+        float
+            The fraction of the rows, or of their weight, that is predicted correctly.
+
+        Examples
+        --------
+        >>> discrim.LinearDiscriminant().fit(X, y).score(X, y)
+        0.98
+        """
         predicted = self.predict(X)
         # scikit-learn's checks of labels outlast the prediction, and known classes need none.
         plain = sample_weight is None and isinstance(predicted, np.ndarray)
@@ -170,16 +254,59 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return model.scores(X)
 
 
-class FromMoments(Classifier):
+class FromMoments(BaseClassifier):
     """An estimator that needs only moments, so it takes weights and batches."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to rows X with labels y. A whole weight counts as that many copies of its row."""
+        """Fit the classifier.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), optional
+            A whole weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> discrim.LinearDiscriminant().fit(X, y)
+        LinearDiscriminant()
+        """
         return self._fit(self._source(X, y, sample_weight, reset=True))
 
     @only_if(lambda self: not self._tunes())
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows. The result equals one fit to all of them, and classes may come late."""
+        """Add rows. The result equals one fit to all of them, and classes may come late.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        classes : array-like, optional
+            All the classes, including those yet to come.
+        sample_weight : array-like of shape (n_samples,), optional
+            A whole weight counts as that many copies of its row.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> estimator = discrim.LinearDiscriminant().partial_fit(X[:75], y[:75])
+        >>> estimator.partial_fit(X[75:], y[75:]).score(X, y)
+        0.98
+        """
         source = self._source(X, y, sample_weight, reset=not self.__sklearn_is_fitted__())
         if self.__sklearn_is_fitted__() and isinstance(source, Batch) and not has_rows(source):
             return self
@@ -189,15 +316,16 @@ class FromMoments(Classifier):
         return False
 
 
-class LinearRule:
+class LinearCoefficients:
     """`coef_` and `intercept_`, for an estimator whose scores are linear."""
 
     model_: Any
 
-    def _linear(self) -> Linear:
-        if not isinstance(self.model_.rule, Linear):
+    def _linear(self) -> LinearRule:
+        rule: LinearRule | None = self.model_.classifier.score_rule.linear()
+        if rule is None:
             raise AttributeError("This rule is not linear, so it has no coef_ or intercept_.")
-        return self.model_.rule
+        return rule
 
     @property
     def coef_(self) -> Array:

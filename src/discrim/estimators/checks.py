@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, check_random_state, column_or_1d, validate_data
 
-from discrim.inputs.arrays import is_dask, on_device
-from discrim.inputs.errors import DataError
-from discrim.inputs.frames import column_names
-from discrim.inputs.labels import Labels, as_labels
+from discrim.data.frames import column_names
+from discrim.data.labels import Labels, as_labels
+from discrim.errors import DataError
+from discrim.util.arrays import is_dask, on_device
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:

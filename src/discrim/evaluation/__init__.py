@@ -1,8 +1,7 @@
 """How good a model is, and which features make it so."""
 
 from discrim.evaluation.result import Evaluation
-from discrim.evaluation.selection import stepwise
 from discrim.evaluation.separation import separability
 from discrim.evaluation.validation import cross_validate, leave_one_out
 
-__all__ = ["Evaluation", "cross_validate", "leave_one_out", "separability", "stepwise"]
+__all__ = ["Evaluation", "cross_validate", "leave_one_out", "separability"]

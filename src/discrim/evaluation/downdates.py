@@ -2,24 +2,26 @@
 
 Take a row x of weight w out of its class, of weight W and mean μ. With u = x − μ and
 g = W / (W − w), the row lies g·u from the new mean, and the scatter loses w·g·uᵀu. Every form here
-follows from that change of rank one. Each also gives the share of the scatter, in the worst
-direction, that goes with the row: near 1, the smaller fit needs a remedy, and no closed form holds.
+follows from that change of rank one. Each also gives the row's leverage, the fraction of the
+scatter that goes with it in the worst direction. Near 1, the smaller fit needs a remedy, and no
+closed form holds.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from discrim.engine.forms import squared_norms
-from discrim.inputs.arrays import Array, to_host
-from discrim.inputs.matrix import Matrix
-from discrim.model.columns import Columns, judge_columns
-from discrim.model.estimation import estimate
-from discrim.model.gaussians import Gaussians
+from discrim.covariance.estimation import estimate_gaussians
+from discrim.covariance.screening import FeatureVariances, screen_features
+from discrim.data.matrix import Matrix
+from discrim.densities.gaussian import Gaussians
+from discrim.densities.templates import Templates
 from discrim.model.model import Model
 from discrim.moments import Moments
+from discrim.rules.arithmetic import squared_norms
+from discrim.util.arrays import Array, to_host
 
 
 class Removal(NamedTuple):
@@ -37,7 +39,7 @@ class Removal(NamedTuple):
 
 
 class Downdate(NamedTuple):
-    """A closed form: from m rows to their m × K scores less ln P, and their shares of scatter."""
+    """A closed form: from m rows to their m × K scores less ln P, and their leverages."""
 
     scores: Callable[[Matrix, Removal], tuple[Array, Array]]
     #: Whether it goes class by class, and so is quickest on rows that are sorted by class.
@@ -59,28 +61,56 @@ def removal(model: Model, codes: Array, weights: Array | None) -> Removal:
     return Removal(codes, weights, growth, weights * growth, divisor, np.maximum(rest, count))
 
 
-def closed_form(model: Model) -> Downdate | None:
-    """The closed form for a fitted model, if it has one and took no remedy that spoils it."""
-    gaussians, settings, moments = model.gaussians, model.settings, _moments(model)
-    if gaussians is None and settings.method == "minimum-distance":
-        return Downdate(partial(_templates, model))
-    if gaussians is not None and gaussians.dof is not None and settings.rank is None:
-        divisors = moments.divisors(_unbiased(model))
-        if not gaussians.shared:
-            return Downdate(partial(_quadratic, gaussians, divisors))
-        apart = gaussians.squared_distances(Matrix(gaussians.means))
-        return Downdate(partial(_linear, gaussians, divisors, apart))
-    columns = judge_columns(moments, _unbiased(model), [])
-    if columns.floor.any() or not len(columns.used):
+def unshrunk(model: Model) -> Downdate | None:
+    """For lda and qda, if the fit took no remedy that spoils the closed form."""
+    gaussians, divisors = model.classifier.gaussians(), _moments(model).divisors(_unbiased(model))
+    if not gaussians.unregularized:
         return None
-    if settings.method == "least-squares":
-        return _least_squares(model)
-    isotropic = settings.method == "isotropic" or settings.metric == "euclidean"
-    if isotropic or settings.method == "diagonal":
-        return Downdate(partial(_by_class, partial(_diagonal, isotropic), columns), by_class=True)
-    if settings.method == "naive-bayes":
-        return Downdate(partial(_by_class, _naive_bayes, columns), by_class=True)
-    return None
+    if not gaussians.shared:
+        return Downdate(partial(_quadratic, gaussians, divisors))
+    return Downdate(
+        partial(_linear, gaussians, divisors, gaussians.mahalanobis(Matrix(gaussians.means)))
+    )
+
+
+def isotropic(model: Model) -> Downdate | None:
+    """For one variance in all features and classes."""
+    return _uncorrelated(model, partial(_diagonal, True))
+
+
+def diagonal(model: Model) -> Downdate | None:
+    """For one variance in each feature."""
+    return _uncorrelated(model, partial(_diagonal, False))
+
+
+def naive_bayes(model: Model) -> Downdate | None:
+    """For one variance in each feature and class."""
+    return _uncorrelated(model, _naive_bayes)
+
+
+def templates(model: Model) -> Downdate:
+    """Only the template of the row's own class moves."""
+
+    def scores(X: Matrix, removed: Removal) -> tuple[Array, Array]:
+        result, rows = to_host(model.scores(X)), X.dense()
+        moved = rows - np.nan_to_num(removed.growth)[:, None] * (rows - model.means[removed.codes])
+        result[np.arange(len(rows)), removed.codes] = cast(Templates, model.estimate).own_scores(
+            rows, moved
+        )
+        return result, 0 * removed.growth
+
+    return Downdate(scores)
+
+
+def _screened(model: Model) -> FeatureVariances | None:
+    """The variances, unless some were set by a remedy."""
+    columns = screen_features(_moments(model), _unbiased(model))
+    return None if columns.floor.any() or not len(columns.used) else columns
+
+
+def _uncorrelated(model: Model, form: "_OfOneClass") -> Downdate | None:
+    columns = _screened(model)
+    return None if columns is None else Downdate(partial(_by_class, form, columns), by_class=True)
 
 
 def _moments(model: Model) -> Moments:
@@ -89,68 +119,75 @@ def _moments(model: Model) -> Moments:
 
 
 def _unbiased(model: Model) -> bool:
-    return model.settings.unbiased is not False
+    return bool(model.settings["unbiased"])
 
 
-def _squared_distances(gaussians: Gaussians, X: Matrix, out: Removal) -> tuple[Array, Array, Array]:
-    """K × m, as NumPy is slow over short rows. Then the own classes' flat places, and values."""
-    squares = np.ascontiguousarray(to_host(gaussians.squared_distances(X)).T)
-    place = out.codes.astype(np.intp, copy=False) * X.shape[0] + np.arange(X.shape[0])
-    return squares, place, squares.take(place)
+def _squared_distances(
+    gaussians: Gaussians, X: Matrix, removed: Removal
+) -> tuple[Array, Array, Array]:
+    """K × m, as NumPy is slow over short rows. Then the own classes' linear indices, and values."""
+    distances = np.ascontiguousarray(to_host(gaussians.mahalanobis(X)).T)
+    index = removed.codes.astype(np.intp, copy=False) * X.shape[0] + np.arange(X.shape[0])
+    return distances, index, distances.take(index)
 
 
 def _linear(
-    gaussians: Gaussians, divisors: Array, apart: Array, X: Matrix, out: Removal
+    gaussians: Gaussians, divisors: Array, between_means: Array, X: Matrix, removed: Removal
 ) -> tuple[Array, Array]:
-    """By Sherman and Morrison, D_k² gains loss·(uΣ⁻¹(x − μ_k)ᵀ)² / (ν (1 − share)).
+    """By Sherman and Morrison, D_k² gains loss·(uΣ⁻¹(x − μ_k)ᵀ)² / (ν (1 − leverage)).
 
     The law of cosines gives that product from the distances between the row and the two means.
     """
-    (squares, place, own), divisor = _squared_distances(gaussians, X, out), divisors.sum()
-    share = out.loss * own / divisor
-    gains = apart.take(out.codes, axis=1, mode="clip")
-    gains -= squares
+    (distances, index, own), divisor = _squared_distances(gaussians, X, removed), divisors.sum()
+    leverage = removed.loss * own / divisor
+    gains = between_means.take(removed.codes, axis=1, mode="clip")
+    gains -= distances
     gains -= own
     gains *= gains
-    stretch = 1 / (1 - share)
-    gains *= out.loss * stretch * (0.25 / divisor)
-    squares += gains
-    squares.reshape(-1)[place] = out.growth**2 * own * stretch
-    squares *= (out.divisor + (divisor - divisors).take(out.codes)) * (-0.5 / divisor)
-    return squares.T, share
+    stretch = 1 / (1 - leverage)
+    gains *= removed.loss * stretch * (0.25 / divisor)
+    distances += gains
+    distances.reshape(-1)[index] = removed.growth**2 * own * stretch
+    distances *= (removed.divisor + (divisor - divisors).take(removed.codes)) * (-0.5 / divisor)
+    return distances.T, leverage
 
 
 def _quadratic(
-    gaussians: Gaussians, divisors: Array, X: Matrix, out: Removal
+    gaussians: Gaussians, divisors: Array, X: Matrix, removed: Removal
 ) -> tuple[Array, Array]:
-    """Only the row's own class changes: its scatter's determinant by the factor 1 − share."""
-    (squares, place, own), divisor = _squared_distances(gaussians, X, out), divisors.take(out.codes)
-    share, ratio = out.loss * own / divisor, out.divisor / divisor
-    logs = np.log1p(-share) - len(gaussians.used) * np.log(ratio)
-    squares.reshape(-1)[place] = out.growth**2 * ratio * own / (1 - share) + logs
-    squares += gaussians.factors.log_determinants()[:, None]
-    squares *= -0.5
-    return squares.T, share
+    """Only the row's own class changes: its scatter's determinant by the factor 1 − leverage."""
+    (distances, index, own), divisor = (
+        _squared_distances(gaussians, X, removed),
+        divisors.take(removed.codes),
+    )
+    leverage, ratio = removed.loss * own / divisor, removed.divisor / divisor
+    logs = np.log1p(-leverage) - len(gaussians.used) * np.log(ratio)
+    distances.reshape(-1)[index] = removed.growth**2 * ratio * own / (1 - leverage) + logs
+    distances += gaussians.factors.log_determinants()[:, None]
+    distances *= -0.5
+    return distances.T, leverage
 
 
-_OfOneClass: TypeAlias = Callable[[Columns, int, Array, Removal], tuple[Array, Array]]
+_OfOneClass: TypeAlias = Callable[[FeatureVariances, int, Array, Removal], tuple[Array, Array]]
 
 
-def _by_class(form: _OfOneClass, columns: Columns, X: Matrix, out: Removal) -> tuple[Array, Array]:
+def _by_class(
+    form: _OfOneClass, columns: FeatureVariances, X: Matrix, removed: Removal
+) -> tuple[Array, Array]:
     """Apply a form to the offsets u of each class's rows. Measured from μ, no digits cancel."""
     means, rows = columns.moments.means, X.dense()
     rows = rows if rows.shape[1] == len(columns.used) else rows[:, columns.used]
-    squares, share = np.empty((len(means), len(rows))).T, np.empty(len(rows))
-    for k in np.unique(out.codes):
-        mine = np.flatnonzero(out.codes == k)
-        theirs = Removal(*(values[mine, None] for values in out))
-        squares[mine], share[mine] = form(columns, k, rows[mine] - means[k], theirs)
-    return -0.5 * squares, share
+    distances, leverage = np.empty((len(means), len(rows))).T, np.empty(len(rows))
+    for k in np.unique(removed.codes):
+        members = np.flatnonzero(removed.codes == k)
+        theirs = Removal(*(values[members, None] for values in removed))
+        distances[members], leverage[members] = form(columns, k, rows[members] - means[k], theirs)
+    return -0.5 * distances, leverage
 
 
-def _pooled_variances(columns: Columns, k: int, lost: Array, out: Removal) -> Array:
-    divisor = columns.divisor - columns.divisors[k] + out.divisor
-    return np.asarray((columns.moments.squares.sum(axis=0) - lost) / divisor)
+def _pooled_variances(columns: FeatureVariances, k: int, lost: Array, removed: Removal) -> Array:
+    divisor = columns.divisor - columns.divisors[k] + removed.divisor
+    return np.asarray((columns.moments.scatter_diag.sum(axis=0) - lost) / divisor)
 
 
 def _weighted_squares(offsets: Array, gaps: Array, by_row: Array, by_class: Array) -> Array:
@@ -161,66 +198,52 @@ def _weighted_squares(offsets: Array, gaps: Array, by_row: Array, by_class: Arra
 
 
 def _diagonal(
-    isotropic: bool, columns: Columns, k: int, offsets: Array, out: Removal
+    isotropic: bool, columns: FeatureVariances, k: int, offsets: Array, removed: Removal
 ) -> tuple[Array, Array]:
-    lost, means = out.loss * offsets**2, columns.moments.means
-    variances = _pooled_variances(columns, k, lost, out)
+    lost, means = removed.loss * offsets**2, columns.moments.means
+    variances = _pooled_variances(columns, k, lost, removed)
     if isotropic:
         variances[:] = variances.mean(axis=1, keepdims=True)
-    squares = _weighted_squares(offsets, means[k] - means, 1 / variances, np.ones_like(means))
-    squares[:, k] *= out.growth[:, 0] ** 2
-    return squares, (lost / columns.moments.squares.sum(axis=0)).max(axis=1)
+    distances = _weighted_squares(offsets, means[k] - means, 1 / variances, np.ones_like(means))
+    distances[:, k] *= removed.growth[:, 0] ** 2
+    return distances, (lost / columns.moments.scatter_diag.sum(axis=0)).max(axis=1)
 
 
-def _naive_bayes(columns: Columns, k: int, offsets: Array, out: Removal) -> tuple[Array, Array]:
-    """A class that is flat in a column borrows the pooled variance, which every row changes."""
-    moments, flat = columns.moments, columns.flat
-    lost, gaps = out.loss * offsets**2, moments.means[k] - moments.means
-    steady = np.where(flat, 1 / moments.sizes[:, None], columns.own)
-    squares = _weighted_squares(offsets, gaps, np.ones((1, gaps.shape[1])), ~flat / steady)
-    squares += np.log(steady).sum(axis=1)
-    variances = (moments.squares[k] - lost) / out.divisor
-    if flat.any():
-        pooled = _pooled_variances(columns, k, lost, out)
-        squares += _weighted_squares(offsets, gaps, 1 / pooled, flat / steady)
-        squares += np.log(pooled) @ flat.T
-        variances = np.where(flat[k], pooled / out.size, variances)
-    squares[:, k] = ((out.growth * offsets) ** 2 / variances + np.log(variances)).sum(axis=1)
-    return squares, (lost / np.where(flat[k], np.inf, moments.squares[k])).max(axis=1)
+def _naive_bayes(
+    columns: FeatureVariances, k: int, offsets: Array, removed: Removal
+) -> tuple[Array, Array]:
+    """A class that is constant in a column takes the pooled variance, which every row changes."""
+    moments, constant = columns.moments, columns.zero_variance
+    lost, gaps = removed.loss * offsets**2, moments.means[k] - moments.means
+    fixed = np.where(constant, 1 / moments.sizes[:, None], columns.class_variances)
+    distances = _weighted_squares(offsets, gaps, np.ones((1, gaps.shape[1])), ~constant / fixed)
+    distances += np.log(fixed).sum(axis=1)
+    variances = (moments.scatter_diag[k] - lost) / removed.divisor
+    if constant.any():
+        pooled = _pooled_variances(columns, k, lost, removed)
+        distances += _weighted_squares(offsets, gaps, 1 / pooled, constant / fixed)
+        distances += np.log(pooled) @ constant.T
+        variances = np.where(constant[k], pooled / removed.size, variances)
+    distances[:, k] = ((removed.growth * offsets) ** 2 / variances + np.log(variances)).sum(axis=1)
+    return distances, (lost / np.where(constant[k], np.inf, moments.scatter_diag[k])).max(axis=1)
 
 
-def _templates(model: Model, X: Matrix, out: Removal) -> tuple[Array, Array]:
-    """Only the template of the row's own class moves."""
-    scores, metric = to_host(model.scores(X)), model.settings.metric
-    place = (np.arange(len(out.codes)), out.codes)
-    if metric in ("manhattan", "chebyshev"):
-        scores[place] *= out.growth
-        return scores, 0 * out.growth
-    rows = X.dense()
-    moved = rows - np.nan_to_num(out.growth)[:, None] * (rows - model.means[out.codes])
-    if callable(metric):
-        scores[place] = [-metric(row, mean) for row, mean in zip(rows, moved, strict=True)]
-        return scores, 0 * out.growth
-    scores[place] = np.vecdot(rows, moved) / np.linalg.norm(moved, axis=1)
-    return scores, 1 - squared_norms(moved) / squared_norms(model.means)[out.codes] + 0 * out.growth
-
-
-def _least_squares(model: Model) -> Downdate | None:
+def least_squares(model: Model) -> Downdate | None:
     """Allen's PRESS: a row's residual grows by 1 / (1 − h), where h is its leverage."""
     moments = _moments(model)
-    gaussians, shrinkage, _ = estimate(moments, ridge=model.settings.ridge or 0.0)
-    if shrinkage.any():
+    gaussians, shrinkage, _ = estimate_gaussians(moments, ridge=model.settings["ridge"])
+    if shrinkage.any() or _screened(model) is None:
         return None
     root = float(moments.divisors().sum()) ** 0.5
     _, values, axes = np.linalg.svd(gaussians.whiten(moments.between()) / root, False)
 
-    def scores(X: Matrix, out: Removal) -> tuple[Array, Array]:
+    def scores(X: Matrix, removed: Removal) -> tuple[Array, Array]:
         white = gaussians.whiten(X.dense() - moments.grand_mean) / root
         along = white @ axes.T
-        spread = squared_norms(white - along @ axes) + along**2 @ (1 / (1 + values**2))
-        leverage = out.weights * (1 / moments.weights.sum() + spread)
+        norms = squared_norms(white - along @ axes) + along**2 @ (1 / (1 + values**2))
+        leverage = removed.weights * (1 / moments.weights.sum() + norms)
         fitted = to_host(model.scores(X))
-        fitted[np.arange(len(fitted)), out.codes] -= leverage
-        return fitted / (1 - leverage[:, None]), leverage + 0 * out.growth
+        fitted[np.arange(len(fitted)), removed.codes] -= leverage
+        return fitted / (1 - leverage[:, None]), leverage + 0 * removed.growth
 
     return Downdate(scores)

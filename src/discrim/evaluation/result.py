@@ -5,8 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from discrim.inputs.arrays import Array, Frozen
-from discrim.inputs.limits import check_memory
+from discrim.errors import Note
+from discrim.util.arrays import Array
+from discrim.util.limits import check_memory
+from discrim.util.records import Frozen
 
 #: The 97.5% point of the standard normal distribution.
 _NORMAL_QUANTILE = 1.959963984540054
@@ -14,7 +16,16 @@ _NORMAL_QUANTILE = 1.959963984540054
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Frozen):
-    """Each row's prediction by a model that did not see it. Rows count by their weights."""
+    """Each row's prediction by a model that did not see it. Rows count by their weights.
+
+    Examples
+    --------
+    >>> result = discrim.leave_one_out(X, y, "lda")
+    >>> result.confusion
+    array([[50,  0,  0],
+           [ 0, 48,  2],
+           [ 0,  1, 49]])
+    """
 
     #: The sorted labels. Columns of `posterior`, and per-class results, follow them.
     classes: Array
@@ -33,8 +44,14 @@ class Evaluation(Frozen):
     folds: Array | None = None
     #: The positions of the columns that each fold selected, if it was asked to.
     selected: tuple[Array, ...] = ()
-    #: Every warning, once.
-    notes: tuple[str, ...] = ()
+    #: The warnings about all the rows, and those that only fits to some folds raised.
+    data_notes: tuple[Note, ...] = ()
+    fold_notes: tuple[Note, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Every warning, once."""
+        return self.data_notes + self.fold_notes
 
     @property
     def predicted(self) -> Array:
@@ -43,7 +60,7 @@ class Evaluation(Frozen):
 
     @property
     def n_rows(self) -> int:
-        """How many rows were judged. Those of weight zero are not among them."""
+        """How many rows were evaluated. Those of weight zero are not among them."""
         return len(self.truth) if self.weights is None else int(np.count_nonzero(self.weights))
 
     @cached_property
@@ -69,20 +86,20 @@ class Evaluation(Frozen):
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval for the accuracy, widened where errors cluster in groups."""
-        (n, z), p = self._evidence(), self.accuracy
-        middle, reach = p + z * z / (2 * n), z * (p * (1 - p) / n + (z / (2 * n)) ** 2) ** 0.5
-        low, high = ((middle + side * reach) / (1 + z * z / n) for side in (-1, 1))
+        (n, z), p = self._effective_size(), self.accuracy
+        middle, margin = p + z * z / (2 * n), z * (p * (1 - p) / n + (z / (2 * n)) ** 2) ** 0.5
+        low, high = ((middle + side * margin) / (1 + z * z / n) for side in (-1, 1))
         return float(np.clip(low, 0, p)), float(np.clip(high, p, 1))
 
     @property
     def recall(self) -> Array:
         """The share of each class's rows that were found: the producer's accuracy."""
-        return _shares(self._margins[2], self._margins[0])
+        return _fractions(self._margins[2], self._margins[0])
 
     @property
     def precision(self) -> Array:
         """The share of each class's predictions that were right, or NaN: the user's accuracy."""
-        return _shares(self._margins[2], self._margins[1])
+        return _fractions(self._margins[2], self._margins[1])
 
     @property
     def balanced_accuracy(self) -> float:
@@ -92,17 +109,17 @@ class Evaluation(Frozen):
     @property
     def kappa(self) -> float:
         """Cohen's κ = (accuracy − chance) / (1 − chance), with chance from the two margins."""
-        actual, called, _ = self._margins
-        chance = float((actual / actual.sum()) @ (called / called.sum()))
+        actual, predicted, _ = self._margins
+        chance = float((actual / actual.sum()) @ (predicted / predicted.sum()))
         return (self.accuracy - chance) / (1 - chance) if chance < 1 else 0.0
 
     @property
     def kappa_z(self) -> float:
         """κ in units of its standard error if predictions were unrelated to the truth (Fleiss)."""
-        actual, called = (part / part.sum() for part in self._margins[:2])
-        chance = float(actual @ called)
-        n, _ = self._evidence()
-        variance = (chance + chance**2 - (actual * called) @ (actual + called)) / n
+        actual, predicted = (part / part.sum() for part in self._margins[:2])
+        chance = float(actual @ predicted)
+        n, _ = self._effective_size()
+        variance = (chance + chance**2 - (actual * predicted) @ (actual + predicted)) / n
         return float((self.accuracy - chance) / variance**0.5) if variance > 1e-15 else 0.0
 
     def __repr__(self) -> str:
@@ -128,7 +145,7 @@ class Evaluation(Frozen):
             np.bincount(self.truth, self._hits, n_classes),
         )
 
-    def _evidence(self) -> tuple[float, float]:
+    def _effective_size(self) -> tuple[float, float]:
         """How many independent rows the predictions are worth, and the interval's quantile.
 
         With G groups, that is p(1 − p) over the variance of p between groups, and the quantile
@@ -146,10 +163,10 @@ class Evaluation(Frozen):
         count = max(2, int(np.count_nonzero(sizes)))
         if p in (0, 1):
             return count, _NORMAL_QUANTILE
-        surprises = (np.bincount(self.groups, self._hits) - p * sizes) / sizes.sum()
-        variance = max(count / (count - 1) * float(surprises @ surprises), p * (1 - p) / n)
+        residuals = (np.bincount(self.groups, self._hits) - p * sizes) / sizes.sum()
+        variance = max(count / (count - 1) * float(residuals @ residuals), p * (1 - p) / n)
         return p * (1 - p) / variance, float(stdtrit(count - 1, 0.975))
 
 
-def _shares(parts: Array, wholes: Array) -> Array:
+def _fractions(parts: Array, wholes: Array) -> Array:
     return np.asarray(parts / np.where(wholes > 0, wholes, np.nan))

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.factors import Diagonal, Factors, LowRank, Triangular
-from discrim.engine.forms import squared_norms
-from discrim.inputs.arrays import Array, Frozen
-from discrim.inputs.errors import aligned
-from discrim.inputs.labels import class_positions
-from discrim.inputs.limits import check_memory
-from discrim.inputs.matrix import Matrix
-from discrim.model.gaussians import Gaussians
+from discrim.data.labels import class_positions
+from discrim.data.matrix import Matrix
+from discrim.densities.gaussian import Gaussians
 from discrim.model.model import as_model
+from discrim.rules.arithmetic import squared_norms
+from discrim.util.arrays import Array
+from discrim.util.limits import check_memory
+from discrim.util.records import Frozen
+from discrim.util.text import aligned
 
 _PRINTED_PAIRS = 15
 
@@ -34,7 +34,14 @@ class Pair(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Separability(Frozen):
-    """Symmetric K × K measures. Iterate for the pairs, worst first, or index by two labels."""
+    """Symmetric K × K measures. Iterate for the pairs, worst first, or index by two labels.
+
+    Examples
+    --------
+    >>> worst = next(iter(discrim.separability(discrim.fit(X, y, "qda"))))
+    >>> worst.a, worst.b
+    ('versicolor', 'virginica')
+    """
 
     classes: Array
     priors: Array
@@ -96,20 +103,34 @@ def _bound(first: Array, second: Array, distance: Array) -> Array:
 
 
 def separability(model: Any) -> Separability:
-    """Bhattacharyya and Jeffries–Matusita distance, and divergence, of each pair of classes.
+    """Measure how far apart each pair of classes lies, by Bhattacharyya distance and divergence.
 
-    They are those of the model's own Gaussians. Remote sensing quotes the ones of `qda`.
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The measures are those of its own Gaussians. Remote sensing quotes the ones of qda.
+
+    Returns
+    -------
+    Separability
+        The measures of every pair.
+
+    Examples
+    --------
+    >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+    >>> round(discrim.separability(model)[0, 1].bhattacharyya, 6)
+    1.0
     """
     model = as_model(model)
-    gaussians, n_classes = model.require_gaussians("separability"), len(model.classes)
+    gaussians, n_classes = model.classifier.gaussians("separability"), len(model.classes)
     check_memory(40.0 * n_classes**2, f"The pairs of {n_classes:,} classes", "Fit fewer classes.")
-    squares = gaussians.squared_distances(Matrix(gaussians.means))
+    squared = gaussians.mahalanobis(Matrix(gaussians.means))
     if gaussians.shared:
-        distances = squares / 8
+        distances = squared / 8
     else:
         distances = _bhattacharyya(gaussians)
-        squares = squares + _traces(gaussians.factors) - len(gaussians.used)
-    distances, divergences = (np.maximum(part + part.T, 0) / 2 for part in (distances, squares))
+        squared = squared + gaussians.factors.pair_traces() - len(gaussians.used)
+    distances, divergences = (np.maximum(part + part.T, 0) / 2 for part in (distances, squared))
     np.fill_diagonal(divergences, 0)
     return Separability(model.classes, model.priors, distances, divergences)
 
@@ -117,44 +138,8 @@ def separability(model: Any) -> Separability:
 def _bhattacharyya(gaussians: Gaussians) -> Array:
     means, logs = gaussians.means[:, gaussians.used], gaussians.factors.log_determinants()
     distances = np.zeros((len(means), len(means)))
-    for a, averages in enumerate(_averages(gaussians.factors)):
+    for a, averages in enumerate(gaussians.factors.pair_averages()):
         white = averages.whiten((means[a + 1 :] - means[a])[:, None])[:, 0]
         volumes = averages.log_determinants() - (logs[a] + logs[a + 1 :]) / 2
         distances[a, a + 1 :] = squared_norms(white) / 8 + volumes / 2
     return distances + distances.T
-
-
-def _covariances(factors: Triangular) -> Array:
-    roots = factors.color(np.eye(factors.matrices.shape[1]))
-    return np.asarray(roots.mT @ roots)
-
-
-def _averages(factors: Factors) -> Iterator[Factors]:
-    """For each class but the last, the factors of its covariance averaged with each later one."""
-    if isinstance(factors, Triangular):
-        matrices = _covariances(factors) / 2
-        for a in range(len(factors) - 1):
-            yield Triangular.of(matrices[a] + matrices[a + 1 :])
-        return
-    variances = factors.scales**-2 / 2
-    for a in range(len(factors) - 1):
-        scales = (variances[a] + variances[a + 1 :]) ** -0.5
-        if isinstance(factors, Diagonal):
-            yield Diagonal(scales)
-        else:
-            both = np.broadcast_arrays(factors.mix[a], factors.mix[a + 1 :])
-            yield LowRank.of(scales, factors.basis, np.concatenate(both, axis=2) / 2**0.5)
-
-
-def _traces(factors: Factors) -> Array:
-    """tr(Σ_a Σ_b⁻¹), with a down the rows."""
-    if isinstance(factors, Triangular):
-        precisions = (factors.matrices @ factors.matrices.mT).reshape(len(factors), -1)
-        return np.asarray(_covariances(factors).reshape(len(factors), -1) @ precisions.T)
-    precisions = factors.scales**2
-    if isinstance(factors, Diagonal):
-        return np.asarray((1 / precisions) @ precisions.T)
-    roots = factors.mix.mT @ factors.basis
-    explained = np.einsum("gmj,gm->gj", roots**2, 1 / (1 + factors.gains)) * precisions
-    low_rank = [squared_norms(factors.whiten(root[None])).sum(axis=1) for root in roots]
-    return np.asarray((1 / precisions) @ (precisions * (1 - explained)).T + low_rank)

@@ -1,32 +1,24 @@
 """The classical tests of discriminant analysis, from moments.
 
 They use the columns that a fit uses: none that is constant or a combination of others. Below, n
-rows fall in K classes and r columns are in use. A test that the data cannot support is a DataError
-that says why.
+rows fall in K classes and r columns are in use. A test that the data cannot support raises
+`Unsupported`, which says why.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from discrim.engine.forms import squared_norms
-from discrim.inputs.arrays import Array, to_host
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.matrix import Matrix
-from discrim.model.columns import judge_columns
-from discrim.model.estimation import estimate
-from discrim.model.gaussians import Gaussians
+from discrim.covariance.estimation import estimate_gaussians
+from discrim.covariance.partial_f import FTests, canonical_eigenvalues, f_tests, to_remove
+from discrim.covariance.screening import screen_features
+from discrim.data.matrix import Matrix
+from discrim.densities.gaussian import Gaussians
+from discrim.errors import Unsupported
 from discrim.moments import Moments
-
-
-class FTests(NamedTuple):
-    """One test for each of some columns, on K − 1 and `dof` degrees of freedom."""
-
-    columns: Array
-    wilks: Array
-    F: Array
-    dof: float
-    p: Array
+from discrim.rules.arithmetic import squared_norms
+from discrim.util.arrays import Array, to_host
+from discrim.util.text import listing
 
 
 class Wilks(NamedTuple):
@@ -65,21 +57,13 @@ class BoxM(NamedTuple):
     p: float
 
 
-def f_tests(columns: Array, ratios: Array, n_classes: int, dof: float) -> FTests:
-    """The tests of columns whose scatter between classes is `ratios` times that within."""
-    from scipy.special import fdtrc
-
-    F = ratios * dof / (n_classes - 1)
-    return FTests(columns, 1 / (1 + ratios), F, dof, fdtrc(n_classes - 1, dof, F))
-
-
 def univariate(moments: Moments) -> FTests:
-    """One-way analysis of variance of each column. F is infinite if no class has any spread."""
-    columns = judge_columns(moments, True, [])
+    """One-way analysis of variance of each column. F is infinite if no class varies in it."""
+    columns = screen_features(moments)
     if not len(columns.used) or not columns.dof.any():
-        raise DataError("No feature varies within a class.")
+        raise Unsupported("No feature varies within a class.")
     with np.errstate(divide="ignore"):
-        within = np.where(columns.floor > 0, 0, columns.moments.squares.sum(axis=0))
+        within = np.where(columns.floor > 0, 0, columns.moments.scatter_diag.sum(axis=0))
         ratios = squared_norms(columns.moments.between().T) / within
     return f_tests(columns.used, ratios, len(moments.classes), float(columns.dof.sum()))
 
@@ -90,37 +74,27 @@ def canonical_analysis(moments: Moments) -> CanonicalAnalysis:
 
     gaussians = _unshrunk(moments)
     n, n_classes, r = float(moments.sizes.sum()), len(moments.classes), len(gaussians.used)
-    values, axes = eigenvalues(gaussians, moments), gaussians.canonical.axes[gaussians.used]
+    values, axes = (
+        canonical_eigenvalues(gaussians, moments),
+        gaussians.fisher_axes.axes[gaussians.used],
+    )
     logs = np.cumsum(np.log1p(values)[::-1])[::-1]
     chi_square, earlier = (n - 1 - (r + n_classes) / 2) * logs, np.arange(len(values))
     dof = (r - earlier) * (n_classes - 1 - earlier)
     covariance = moments.select(gaussians.used).within() / moments.divisors().sum()
     deviations = np.sqrt(covariance.diagonal())[:, None]
     return CanonicalAnalysis(
-        gaussians.used, values, np.sqrt(values / (1 + values)), np.exp(-logs), chi_square, dof,
-        chdtrc(dof, chi_square), axes * deviations, covariance @ axes / deviations,
-        _rao(float(logs[0]), n, n_classes, r), to_remove(gaussians, moments),
-    )  # fmt: skip
-
-
-def eigenvalues(gaussians: Gaussians, moments: Moments) -> Array:
-    """Those of the scatter between classes against the scatter within."""
-    scale = moments.weights.sum() / moments.divisors().sum()
-    return np.asarray(gaussians.canonical.variances * scale)
-
-
-def to_remove(gaussians: Gaussians, moments: Moments) -> FTests:
-    """Partial Λ_j = (T⁻¹)_jj / (W⁻¹)_jj, for total and within scatter T and W.
-
-    In canonical axes a, W⁻¹ − T⁻¹ is proportional to Σ aaᵀ λ / (1 + λ).
-    """
-    values, axes = eigenvalues(gaussians, moments), gaussians.canonical.axes[gaussians.used]
-    n_classes, r = len(moments.classes), len(gaussians.used)
-    precisions = squared_norms(gaussians.factors.whiten(np.eye(r)[None])[0])
-    rest = np.maximum(precisions - squared_norms(axes), 0) + axes**2 @ (1 / (1 + values))
-    ratios = axes**2 @ (values / (1 + values)) / rest
-    return f_tests(
-        gaussians.used, ratios, n_classes, float(moments.sizes.sum()) - n_classes - r + 1
+        columns=gaussians.used,
+        eigenvalues=values,
+        correlations=np.sqrt(values / (1 + values)),
+        wilks=np.exp(-logs),
+        chi_square=chi_square,
+        dof=dof,
+        p=chdtrc(dof, chi_square),
+        standardized=axes * deviations,
+        structure=covariance @ axes / deviations,
+        overall=_rao(float(logs[0]), n, n_classes, r),
+        to_remove=to_remove(gaussians, moments),
     )
 
 
@@ -131,15 +105,17 @@ def box_m(moments: Moments) -> BoxM:
     pooled = _unshrunk(moments)
     dof, n_classes, r = moments.sizes - 1, len(moments.classes), len(pooled.used)
     if (few := moments.counts <= r).any():
-        raise DataError(
+        raise Unsupported(
             f"Each class needs more rows than the {r:,} features, "
             f"unlike {listing('class', moments.classes[few])}."
         )
     if moments.scatter != "per-class":
-        raise DataError(f"{n_classes:,} covariances in {r:,} features are too costly to compare.")
-    own = estimate(moments, pooling=0).gaussians
-    if own.dof is None:
-        raise DataError("Some class has no spread in a column, or in a combination of columns.")
+        raise Unsupported(f"{n_classes:,} covariances in {r:,} features are too costly to compare.")
+    own = estimate_gaussians(moments, pooling=0).gaussians
+    if not own.unregularized:
+        raise Unsupported(
+            "Some class has zero variance in a column, or in a combination of columns."
+        )
     M = max(0.0, float(dof @ (pooled.factors.log_determinants() - own.factors.log_determinants())))
     unevenness = (1 / dof).sum() - 1 / dof.sum()
     chi_square = M * (1 - unevenness * (2 * r * r + 3 * r - 1) / (6 * (r + 1) * (n_classes - 1)))
@@ -148,7 +124,7 @@ def box_m(moments: Moments) -> BoxM:
 
 
 def member_typicality(gaussians: Gaussians, sizes: Array, X: Matrix, codes: Array) -> Array:
-    """For rows of an unshrunk fit, the chance that a member lies this far from their own class.
+    """For rows of an unshrunk fit, the probability that a member lies this far from its class.
 
     A row's share of the scatter, D² n_k / ((n_k − 1) ν), follows Beta(r / 2, (ν − r) / 2). That is
     the typicality which a fit without the row would give it, so no outlier can hide itself.
@@ -156,34 +132,34 @@ def member_typicality(gaussians: Gaussians, sizes: Array, X: Matrix, codes: Arra
     from scipy.special import betaincc
 
     assert gaussians.dof is not None
-    assert gaussians.leverage is not None
-    squares = to_host(gaussians.squared_distances(X))[np.arange(len(codes)), codes]
+    assert gaussians.t2_scale is not None
+    distances = to_host(gaussians.mahalanobis(X))[np.arange(len(codes)), codes]
     dof, size, r = gaussians.dof[codes], sizes[codes], len(gaussians.used)
     with np.errstate(divide="ignore", invalid="ignore"):
-        shares = squares * gaussians.leverage[codes] * (size + 1) / ((size - 1) * dof)
-    chances = betaincc(r / 2, (dof - r) / 2, np.minimum(shares, 1))
-    return np.where((size > 1) & (dof > r), chances, np.nan)
+        fractions = distances * gaussians.t2_scale[codes] * (size + 1) / ((size - 1) * dof)
+    p_values = betaincc(r / 2, (dof - r) / 2, np.minimum(fractions, 1))
+    return np.where((size > 1) & (dof > r), p_values, np.nan)
 
 
 def _unshrunk(moments: Moments) -> Gaussians:
     """The textbook's pooled Gaussians, or the reason why there are none."""
-    columns, n_classes = judge_columns(moments, True, []), len(moments.classes)
+    columns, n_classes = screen_features(moments), len(moments.classes)
     r = len(columns.used)
     if not r or not columns.dof.any():
-        raise DataError("No feature varies within a class.")
+        raise Unsupported("No feature varies within a class.")
     if columns.floor.any():
-        raise DataError(f"No class has any spread in {columns.named(columns.floor > 0)}.")
+        raise Unsupported(f"Every class has zero variance in {columns.listing(columns.floor > 0)}.")
     if moments.scatter == "diagonal":
-        raise DataError(f"The correlations of {r:,} features are too costly to estimate.")
-    gaussians = estimate(moments).gaussians
-    if gaussians.dof is not None:
+        raise Unsupported(f"The correlations of {r:,} features are too costly to estimate.")
+    gaussians = estimate_gaussians(moments).gaussians
+    if gaussians.unregularized:
         return gaussians
     if columns.dof.sum() < r:
-        raise DataError(
+        raise Unsupported(
             f"With {r:,} features in {n_classes:,} classes, at least {r + n_classes:,} rows are "
             f"needed, and there are {moments.counts.sum():,}."
         )
-    raise DataError("No class has any spread in some combination of the columns.")
+    raise Unsupported("Every class has zero variance in some combination of the columns.")
 
 
 def _rao(log_ratio: float, n: float, n_classes: int, r: int) -> Wilks:

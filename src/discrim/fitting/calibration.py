@@ -1,47 +1,49 @@
-"""Calibrating typicality on the training rows themselves, each judged by a fit without it."""
+"""Calibration on the training rows themselves, each scored by a fit without it."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from discrim.fitting.build import build
-from discrim.fitting.folds import Fold, Folded
-from discrim.inputs.arrays import Array, to_host
+from discrim.data.sources import row_weights
+from discrim.densities.typicality import DistanceCalibration
+from discrim.fitting.fixed import fit_fixed
 from discrim.model.model import Model
-from discrim.model.typicality import Calibration
+from discrim.resampling.folds import Fold, TrainingSet
+from discrim.util.arrays import Array
 
 #: Few distinct rows that stand for many are drawn out to at most this many a class.
 _MOST_DRAWN = 2000
 
 
-def calibrated_out_of_fold(model: Model, folded: Folded) -> Model:
+def calibrate_out_of_fold(model: Model, data: TrainingSet) -> Model:
     """The model, with the distances of held-out rows under fits of its settings to the others."""
-    model.require_distances()
-    settings = replace(model.settings, priors="equal", rank=None)
+    model.classifier.require("distances")
+    folds, moments = data.require_folds(), data.moments("diagonal")
+    settings = replace(model.settings.with_options(rank=None), priors="equal")
 
     def own_distances(fold: Fold) -> tuple[Array, Array, Array]:
-        each = to_host(build(settings, fold.training).squared_distances(fold.X))
-        return each[np.arange(len(each)), fold.truth], fold.positions[fold.truth], fold.shares
+        fitted, rows = fit_fixed(settings, fold.training), fold.validation
+        distances = fitted.classifier.own_distances(fitted.design_matrix(rows.X), rows.y.values)
+        return distances, fold.positions[rows.y.values], row_weights(rows)
 
-    if not (found := folded.map(own_distances)):
+    if not (found := folds.map_scorable(own_distances)):
         return model
-    squares, owners, shares = map(np.concatenate, zip(*found, strict=True))
+    distances, codes, weights = map(np.concatenate, zip(*found, strict=True))
     # Sorting leaves no trace of which row each distance came from.
-    order = np.lexsort((squares, owners))
-    present, starts = np.unique(owners[order], return_index=True)
+    order = np.lexsort((distances, codes))
+    present, starts = np.unique(codes[order], return_index=True)
     drawn = []
     for k, rows in zip(present, np.split(order, starts[1:]), strict=True):
-        judged = (
-            folded.moments.counts[k] * shares[rows].sum() if folded.parts is None else len(rows)
-        )
-        drawn.append(
-            _quantiles(squares[rows], shares[rows], min(round(judged), max(len(rows), _MOST_DRAWN)))
-        )
-    calibration = Calibration(np.concatenate(drawn), np.repeat(present, list(map(len, drawn))))
-    return replace(model, calibration=calibration)
+        count = len(rows)
+        if not folds.is_sample:
+            n_scored = moments.counts[k] * weights[rows].sum() / folds.class_weights[k]
+            count = min(round(n_scored), max(count, _MOST_DRAWN))
+        drawn.append(_quantiles(distances[rows], weights[rows], max(count, 1)))
+    codes = np.repeat(present, list(map(len, drawn)))
+    return model.with_policy(distances=DistanceCalibration(np.concatenate(drawn), codes))
 
 
 def _quantiles(ordered: Array, weights: Array, count: int) -> Array:
     """`count` values, evenly spaced by weight. Equal weights give the values themselves."""
-    levels = (np.arange(max(count, 1)) + 0.5) / max(count, 1) * weights.sum()
+    levels = (np.arange(count) + 0.5) / count * weights.sum()
     return np.asarray(ordered[np.cumsum(weights).searchsorted(levels)])

@@ -1,71 +1,117 @@
 """Joining fitted models, and adding rows to one, through their moments."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
 
-from discrim.fitting.build import build
-from discrim.inputs.errors import DataError, listing, warn
-from discrim.methods.table import as_settings
+from discrim.data.dataset import labeled_rows
+from discrim.errors import DataError, Keyword, Note, Unsupported, warn
+from discrim.fitting.fit import fit
+from discrim.fitting.pipeline import fit_moments
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments
+from discrim.settings import Settings
+from discrim.util.arrays import is_dask
+from discrim.util.text import listing
 
 
 def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> Model:
-    """The model that one fit to all the models' rows gives.
+    """Join models into the one that a fit to all their rows gives.
 
-    The models must have equal settings, unless a `method` and its options are given. Those
-    then replace the models' own, their priors and costs too.
+    Parameters
+    ----------
+    models : iterable of Model or fitted estimators
+        They must have equal settings, unless `method` is given.
+    method : str, optional
+        The method of the result. It and its options replace the models' own, priors and costs too.
+    **options
+        As for `fit`.
+
+    Returns
+    -------
+    Model
+        The model of all the rows.
+
+    Examples
+    --------
+    >>> parts = [discrim.fit(X[i::2], y[i::2], "lda") for i in (0, 1)]
+    >>> bool(np.allclose(discrim.merge(parts).means, discrim.fit(X, y, "lda").means))
+    True
     """
     parts = [as_model(model) for model in models]
     if not parts:
         raise DataError("There are no models to merge.")
-    moments = reduce(add, map(_moments_of, parts))
+    moments = reduce(Moments.__add__, map(_additive_moments, parts))
     if method is not None:
-        model = build(as_settings(method, **options), moments, options.get("priors"))
-        warn(model.notes)
-        return model
+        return fit(moments, method=method, **options)
     if options:
         raise DataError(f"Options such as {next(iter(options))} need a method beside them.")
     for other in parts[1:]:
-        if (theirs := _terms(other)) != (ours := _terms(parts[0])):
+        if _terms(other) != _terms(parts[0]):
             raise DataError(
-                f"The models' settings differ: {ours} against {theirs}. "
-                "Name the method for the merged model (-m on the command line)."
+                f"The models' settings differ: {_described(parts[0])} against {_described(other)}. "
+                "Name the method of the merged model with ",
+                Keyword("method"),
+                ".",
             )
     return _refit(parts[0], moments)
 
 
 def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Model:
-    """The model that its own settings give on its rows and these together, new classes included."""
+    """Add rows to a model, new classes included.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        Its settings are kept, and not tuned again.
+    X, y, sample_weight
+        The new rows, as for `fit`.
+
+    Returns
+    -------
+    Model
+        The model that those settings give on the old rows and the new together.
+
+    Examples
+    --------
+    >>> model = discrim.fit(X[:100], y[:100], "lda")
+    >>> discrim.update(model, X[100:], y[100:]).classes.tolist()
+    ['setosa', 'versicolor', 'virginica']
+    """
     model = as_model(model)
-    known = _moments_of(model)
+    known = _additive_moments(model)
     if not isinstance(X, Moments):
-        rows = model.rows(X) if y is not None and not hasattr(X, "dask") else X
-        X = Moments.of(rows, y, sample_weight, scatter=known.scatter)
+        rows = labeled_rows(X, y, sample_weight)
+        X = model.inputs.match(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
+        X = Moments.of(X, rows.y, rows.weights, scatter=known.scatter)
     return _refit(model, known + X)
 
 
-def _moments_of(model: Model) -> Moments:
+def _additive_moments(model: Model) -> Moments:
     if model.moments is None:
-        raise DataError(
+        raise Unsupported(
             "A model built from parameters has no moments, so rows cannot be added to it."
+        )
+    if model.preprocess:
+        raise Unsupported(
+            f"The preprocessing of {model.settings} was fitted to its own rows, so others "
+            "cannot be added. Fit all the rows together."
         )
     return model.moments
 
 
-def _terms(model: Model) -> str:
-    priors = (
-        np.round(model.priors, 12).tolist()
-        if model.settings.priors == "given"
-        else model.settings.priors
-    )
-    costs = "" if model.costs is None else f" and costs {model.costs.tolist()}"
-    return f"{model.settings} with priors {priors}{costs}"
+def _terms(model: Model) -> tuple[Settings, Any, Any]:
+    """All that two models must share to be merged."""
+    given = model.settings.priors == "given"
+    priors = np.round(model.priors, 12).tolist() if given else model.settings.priors
+    return model.settings, priors, None if model.costs is None else model.costs.tolist()
+
+
+def _described(model: Model) -> str:
+    settings, priors, costs = _terms(model)
+    return f"{settings} with priors {priors}" + ("" if costs is None else f" and costs {costs}")
 
 
 def _refit(model: Model, moments: Moments) -> Model:
@@ -77,11 +123,9 @@ def _refit(model: Model, moments: Moments) -> Model:
             f"{listing('class', new)}. Drop them first, by with_priors(None) or "
             "with_costs(None), and set new ones after."
         )
-    result = replace(
-        build(model.settings, moments, model.priors if given else None), costs=model.costs
-    )
-    if model.calibration is not None:
-        note = "The calibration of typicality was dropped, as it belonged to the earlier fit."
-        result = replace(result, notes=(*result.notes, note))
+    result = fit_moments(model.settings, moments, model.priors if given else None)
+    if model.policy.distances is not None:
+        text = "The calibration of typicality was dropped, as it belonged to the earlier fit."
+        result = result.with_info(notes=(*result.notes, Note("calibration-dropped", text)))
     warn(result.notes)
-    return result
+    return result.with_policy(costs=model.costs)

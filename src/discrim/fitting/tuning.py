@@ -1,22 +1,29 @@
-"""Choosing pooling and shrinkage by cross-validation: the method `auto`, and `rda` left untold."""
+"""Choosing pooling and shrinkage by cross-validation: the method `auto`, and `rda` without them."""
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from discrim.engine.sums import Scatter
-from discrim.fitting.build import build, check_two_classes
-from discrim.fitting.folds import N_FOLDS, Fold, Folded
-from discrim.fitting.paths import Paths
-from discrim.inputs.arrays import Array, to_host
-from discrim.model.estimation import Shrinkage
-from discrim.model.model import Candidate, Model
-from discrim.model.priors import as_priors, log_priors
-from discrim.model.settings import Settings
+from discrim.covariance.estimation import Shrinkage
+from discrim.covariance.shrinkage_path import ShrinkagePath
+from discrim.data.schema import derive
+from discrim.data.sources import row_weights
+from discrim.errors import Note
+from discrim.fitting.fixed import fit_fixed, preprocessed
+from discrim.model.fit_info import Candidate
+from discrim.model.model import Model
+from discrim.model.priors import as_priors, log_of
+from discrim.moments import Moments, check_two_classes
+from discrim.registry import Scatter
+from discrim.resampling.folds import Fold, TrainingSet
+from discrim.resampling.streaming import N_FOLDS
+from discrim.settings import Settings
+from discrim.util.arrays import Array, to_host
 
 POOLINGS = (1.0, 0.75, 0.5, 0.25, 0.0)
 SHRINKAGES = (0.0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
+
 #: Floating-point operations that `auto` may spend on one pooling: with all of them, with every
 #: other one, and on the shared path alone.
 _ALL_POOLINGS, _SOME_POOLINGS, _SHARED_PATH = 1.5e10, 6e10, 5e11
@@ -44,35 +51,43 @@ def affordable_scatter(n: int, d: int, n_classes: int) -> Scatter:
     return "per-class" if _cost(n, d, n_classes) <= _SOME_POOLINGS else "pooled"
 
 
-def tune(settings: Settings, folded: Folded, priors: Any) -> Model:
+def tune(settings: Settings, data: TrainingSet, priors: Any) -> Model:
     """Cross-validate the candidates, and fit the one chosen to all the rows."""
-    moments = folded.moments
+    moments, folds = data.moments("diagonal"), data.require_folds()
     check_two_classes(moments)
-    chances = as_priors(priors, moments.classes, moments.weights)
-    paths, singles = _candidates(settings, folded)
+    all_priors = as_priors(priors, moments.classes, moments.weights)
+    paths, singles = _candidates(settings, moments)
     points = [_Point(pooling, shrinkage) for pooling in paths for shrinkage in SHRINKAGES] + singles
 
-    def judge(fold: Fold) -> tuple[Array, float] | None:
-        own = chances[fold.positions]
-        weight = float(fold.shares @ own[fold.truth])
-        return (_judge(settings, fold, own, paths, singles), weight) if weight else None
+    def validate(fold: Fold) -> tuple[Array, float] | None:
+        # Each class weighs as much as its prior, however many of its rows are here.
+        per_class = (all_priors / np.maximum(folds.class_weights, 1e-300))[fold.positions]
+        weights = row_weights(fold.validation) * per_class[fold.validation.y.values]
+        if not weights.any():
+            return None
+        scores = _fold_scores(settings, fold, all_priors[fold.positions], paths, singles)
+        losses = [_losses(part, fold.validation.y.values, weights) for part in scores]
+        return np.concatenate(losses), weights.sum()
 
-    if not (judged := [result for result in folded.map(judge) if result is not None]):
-        return _untuned(settings, folded, priors)
-    losses, weight = (np.sum(part, axis=0) for part in zip(*judged, strict=True))
-    ranking = _ranking(settings, points, losses / weight, folded.n_held)
-    chosen = _settings_at(settings, _Point(*ranking[0][1:3]))  # type: ignore[arg-type]
-    return replace(build(chosen, moments, priors), ranking=ranking)
+    if not (results := folds.map_scorable(validate)):
+        return _untuned(settings, data, priors)
+    losses, weight = (np.sum(part, axis=0) for part in zip(*results, strict=True))
+    n_validation = len(folds.rows) if folds.is_sample else moments.sizes.sum()
+    ranking = _ranking(settings, points, losses / weight, n_validation)
+    chosen = _settings_at(
+        settings, _Point(ranking[0].pooling, cast(Shrinkage, ranking[0].shrinkage))
+    )
+    return fit_fixed(chosen, data, priors).with_info(ranking=ranking)
 
 
-def _candidates(settings: Settings, folded: Folded) -> tuple[tuple[float, ...], list[_Point]]:
+def _candidates(settings: Settings, moments: Moments) -> tuple[tuple[float, ...], list[_Point]]:
     """The poolings whose whole path of shrinkage is tried, and the points that are tried alone."""
     if settings.method == "rda":
         poolings = POOLINGS if settings.pooling is None else (settings.pooling,)
         if settings.shrinkage is not None:
             return (), [_Point(pooling, settings.shrinkage) for pooling in poolings]
         return poolings, [_Point(pooling, 1.0) for pooling in poolings]
-    moments, uncorrelated = folded.moments, [_Point(1.0, 1.0), _Point(0.0, 1.0)]
+    uncorrelated = [_Point(1.0, 1.0), _Point(0.0, 1.0)]
     n, (n_classes, d) = int(moments.counts.sum()), moments.means.shape
     if moments.scatter == "per-class":
         return POOLINGS[:: 1 if _cost(n, d, n_classes) <= _ALL_POOLINGS else 2], uncorrelated
@@ -87,42 +102,38 @@ def _settings_at(settings: Settings, point: _Point) -> Settings:
     """Fixed settings for a point, under the plainest name that `auto` can give it."""
     pooling, shrinkage = point
     if settings.method == "rda" or 0 < pooling < 1:
-        return replace(settings, method="rda", pooling=pooling, shrinkage=shrinkage, seed=None)
+        return settings.with_options("rda", pooling=pooling, shrinkage=shrinkage, seed=None)
     if shrinkage == 1:
-        return replace(settings, method="diagonal" if pooling else "naive-bayes", seed=None)
-    return replace(
-        settings, method="lda" if pooling else "qda", shrinkage=shrinkage or None, seed=None
+        return settings.with_options("diagonal" if pooling else "naive-bayes", seed=None)
+    return settings.with_options(
+        "lda" if pooling else "qda", shrinkage=shrinkage or None, seed=None
     )
 
 
-def _judge(
+def _fold_scores(
     settings: Settings,
     fold: Fold,
     priors: Array,
     poolings: tuple[float, ...],
     singles: list[_Point],
-) -> Array:
-    """Each candidate's weighted sums of errors and of Brier losses on one fold."""
-    weights = fold.shares * priors[fold.truth]
-    bias = log_priors(priors)[:, None]
-    losses = []
-    paths = Paths(fold.training, fold.X, settings.unbiased is not False) if poolings else None
-    for pooling in poolings:
-        if paths is not None and paths.exist:
-            scores = paths.scores(pooling, np.array(SHRINKAGES))
-            losses.append(_losses(scores + bias, fold.truth, weights))
-        else:
-            losses.append(np.full((len(SHRINKAGES), 2), np.nan))
+) -> Iterator[Array]:
+    """The scores, (S, K, n), that runs of S candidates give to a fold's validation rows."""
+    training = preprocessed(settings, fold.training, supervised=True)
+    moments, X = training.moments("diagonal"), derive(training.preprocess, fold.validation.X)
+    if poolings:
+        path = ShrinkagePath(moments, X, settings["unbiased"])
+        for pooling in poolings:
+            yield path.scores(pooling, np.array(SHRINKAGES)) + log_of(priors)[:, None]
+    bare = Settings(settings.method, "given", {"unbiased": settings["unbiased"]})
     for point in singles:
-        model = build(replace(_settings_at(settings, point), priors="given"), fold.training, priors)
-        losses.append(_losses(to_host(model.scores(fold.X)).T[None].copy(), fold.truth, weights))
-    return np.concatenate(losses)
+        model = fit_fixed(_settings_at(bare, point), TrainingSet(None, moments), priors)
+        yield to_host(model.scores(X)).T[None].copy()
 
 
-def _losses(scores: Array, truth: Array, weights: Array) -> Array:
+def _losses(scores: Array, y_true: Array, weights: Array) -> Array:
     """The weighted errors and Brier losses, (S, 2), of scores (S, K, n), which are overwritten."""
     scores -= scores.max(axis=1, keepdims=True)
-    own = scores[:, truth, np.arange(len(truth))]
+    own = scores[:, y_true, np.arange(len(y_true))]
     # Classes that tie for the lead share the credit.
     errors = 1 - (own == 0) / np.maximum(np.count_nonzero(scores == 0, axis=1), 1)
     odds = np.exp(np.maximum(scores, -100, out=scores), out=scores)
@@ -132,7 +143,7 @@ def _losses(scores: Array, truth: Array, weights: Array) -> Array:
 
 
 def _ranking(
-    settings: Settings, points: list[_Point], losses: Array, n_held: float
+    settings: Settings, points: list[_Point], losses: Array, n_validation: float
 ) -> tuple[Candidate, ...]:
     """The choice, then the other candidates by error.
 
@@ -149,7 +160,7 @@ def _ranking(
     close = [
         c
         for c in candidates
-        if c.error <= least + 2 * np.sqrt(max(0, least * (1 - least)) / n_held)
+        if c.error <= least + 2 * np.sqrt(max(0, least * (1 - least)) / n_validation)
     ]
     best = min(candidate.brier for candidate in close)
     tied = [candidate for candidate in close if candidate.brier <= 1.005 * best + 1e-5]
@@ -158,10 +169,10 @@ def _ranking(
     return (choice, *others)
 
 
-def _untuned(settings: Settings, folded: Folded, priors: Any) -> Model:
+def _untuned(settings: Settings, data: TrainingSet, priors: Any) -> Model:
     pooling = 1.0 if settings.pooling is None else settings.pooling
-    default: Shrinkage = 1.0 if folded.moments.scatter == "diagonal" else "auto"
+    default: Shrinkage = "auto" if data.moments("diagonal").has_scatter("pooled") else 1.0
     point = _Point(pooling, default if settings.shrinkage is None else settings.shrinkage)
-    model = build(_settings_at(settings, point), folded.moments, priors)
-    note = f"There are too few rows or groups to cross-validate, so {model.settings} was fitted."
-    return replace(model, notes=(*model.notes, note))
+    model = fit_fixed(_settings_at(settings, point), data, priors)
+    text = f"There are too few rows or groups to cross-validate, so {model.settings} was fitted."
+    return model.with_info(notes=(*model.notes, Note("not-tuned", text)))

@@ -1,24 +1,25 @@
 """The exact boundary between two classes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from discrim.engine.asks import Ask
-from discrim.engine.forms import Linear, Quadratic
-from discrim.engine.scoring import scores_of
+from discrim.backends.outputs import Output
+from discrim.backends.scoring import compute_scores
+from discrim.data.labels import class_positions
+from discrim.data.matrix import EPSILON_64, gen_batches
+from discrim.errors import DataError, Unsupported
 from discrim.geometry.equations import Polynomial, equation, everyday_name
 from discrim.geometry.quadrics import TOLERANCE, Kind, Quadric
 from discrim.geometry.roots import in_range
-from discrim.inputs.arrays import Array, to_host
-from discrim.inputs.errors import DataError, listing, quoted
-from discrim.inputs.labels import class_positions
-from discrim.inputs.matrix import EPSILON_64, spans
-from discrim.model.gaussians import Gaussians
 from discrim.model.model import Model, as_model
+from discrim.rules.base import LinearRule, PolynomialRule
+from discrim.rules.quadratic import QuadraticRule
+from discrim.util.arrays import Array, to_host
+from discrim.util.text import listing, quoted
 
 if TYPE_CHECKING:
     from discrim.geometry.principal import Principal
@@ -30,20 +31,35 @@ _ROUNDING = 64 * EPSILON_64
 
 
 def boundary(model: Any, a: Any = None, b: Any = None) -> "Boundary":
-    """The surface on which classes a and b score alike, under the model's priors and costs.
+    """Find the surface on which two classes score alike, under the model's priors and costs.
 
-    Classes are named by label. A model of two classes needs neither.
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        A linear or quadratic rule.
+    a, b : label, optional
+        The two classes. A model of two classes needs neither.
+
+    Returns
+    -------
+    Boundary
+        Its kind, equation and geometry.
+
+    Examples
+    --------
+    >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+    >>> discrim.boundary(model).normal
+    array([-1.,  0.])
     """
     model = as_model(model)
     i, j = pair_positions(model, a, b)
-    rule = model.decision_rule
-    if rule is None:
-        raise DataError(
+    if (log_priors := model.policy.equivalent_log_priors((i, j))) is None:
+        raise Unsupported(
             "These costs differ by the kind of mistake, so the boundaries are not quadrics. "
             "plot draws them, and with_costs(None) gives the model that has equations."
         )
-    if not isinstance(rule, Linear | Quadratic):
-        raise DataError(
+    if (rule := model.estimate.rule(log_priors).polynomial()) is None:
+        raise Unsupported(
             f"The scores of {model.settings} are neither linear nor quadratic, so its "
             "boundaries have no single equation. plot draws them."
         )
@@ -52,7 +68,7 @@ def boundary(model: Any, a: Any = None, b: Any = None) -> "Boundary":
             f"Neither of {listing('class', model.classes[[i, j]])} is ever chosen, as each has a "
             "prior or a cost of zero. They have no boundary: name another pair."
         )
-    return Boundary.of(model, rule, i, j)
+    return Boundary._of(model, rule, i, j)
 
 
 def pair_positions(model: Model, a: Any, b: Any) -> tuple[int, int]:
@@ -82,6 +98,11 @@ class Boundary:
 
     Calling it gives g_a − g_b for each row. It is held about a point near the two classes, so
     everything but `w` and `w0` keeps its precision far from the origin.
+
+    Examples
+    --------
+    >>> discrim.boundary(discrim.from_gaussians([[0, 0], [0, 0]], [1, 2])).name
+    'circle'
     """
 
     #: The labels a and b.
@@ -92,13 +113,14 @@ class Boundary:
 
     @classmethod
     @in_range()
-    def of(cls, model: Model, rule: Linear | Quadratic, i: int, j: int) -> "Boundary":
+    def _of(cls, model: Model, rule: PolynomialRule, i: int, j: int) -> "Boundary":
         """The boundary under `rule` between the classes at two positions."""
-        if isinstance(rule, Quadratic) and len(rule.factors) > 1:
-            check_curved(model.n_features)
-            quadric = Quadric.between(rule, i, j)
+        origin = model.means[i] / 2 + model.means[j] / 2
+        if (plane := rule.hyperplane(i, j, origin)) is None:
+            check_curved(model.derived.n_features)
+            quadric = Quadric.between(cast(QuadraticRule, rule), i, j)
         else:
-            quadric = _flat(model, rule, i, j)
+            quadric = _hyperplane(model, i, j, origin, *plane)
         a, b = model.classes[[i, j]].tolist()
         return cls((a, b), model, (i, j), quadric)
 
@@ -114,13 +136,15 @@ class Boundary:
     @property
     def name(self) -> str:
         """The everyday name of the kind in this dimension, such as "line" or "parabola"."""
-        return everyday_name(self.kind, self._model.n_features, int(self._quadric.curved.sum()))
+        return everyday_name(
+            self.kind, self._model.derived.n_features, int(self._quadric.curved.sum())
+        )
 
     @cached_property
     @in_range()
     def W(self) -> Array:
         """The symmetric d × d quadratic term. For a hyperplane, zeros that take no memory."""
-        quadric, d = self._quadric, self._model.n_features
+        quadric, d = self._quadric, self._model.derived.n_features
         if not quadric.curved.any():
             return np.broadcast_to(0.0, (d, d))
         W = (quadric.frame * quadric.curvatures) @ quadric.frame.T
@@ -130,12 +154,12 @@ class Boundary:
     @property
     def w(self) -> Array:
         """The linear term, of length d."""
-        return self.about(np.zeros(self._model.n_features)).w
+        return self.about(np.zeros(self._model.derived.n_features)).w
 
     @property
     def w0(self) -> float:
         """The constant term. It is infinite if one of the classes has a prior of zero."""
-        return self.about(np.zeros(self._model.n_features)).w0
+        return self.about(np.zeros(self._model.derived.n_features)).w0
 
     @property
     def normal(self) -> Array | None:
@@ -183,17 +207,32 @@ class Boundary:
         quadric = self._quadric
         if not quadric.curved.any():
             w = self.about(quadric.origin).w
-            form = Linear(quadric.origin, w[:, None].copy(), np.zeros(1))
-            gaps = scores_of(form, self._model.rows(X), Ask.VALUES)
+            rule = LinearRule(quadric.origin, w[:, None].copy(), np.zeros(1))
+            gaps = compute_scores(rule, self._model.design_matrix(X), Output.PROJECTION)
             return to_host(gaps)[:, 0] + quadric.constant
         coordinates = ((rows - quadric.origin) @ quadric.frame for rows in self._blocks(X))
         parts = [np.vecdot(t, quadric.curvatures * t + quadric.slopes) for t in coordinates]
         return np.asarray(np.concatenate(parts) + quadric.constant)
 
     def distance(self, X: Any) -> Array:
-        """Each row's Euclidean distance to the surface, positive on class a's side.
+        """Compute each row's signed Euclidean distance to the surface.
 
-        It is infinite if the surface is empty.
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positive on class a's side. Infinite if the surface is empty.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> line.distance([[1, 7]]).round(6)
+        array([3.])
         """
         if self.kind == "hyperplane":
             return np.asarray(self(X) / np.hypot.reduce(self.w))
@@ -202,29 +241,105 @@ class Boundary:
         return np.concatenate([self._project(rows)[1] for rows in self._blocks(X)])
 
     def nearest(self, X: Any) -> Array:
-        """The n × d points of the surface that are nearest to the rows. Of several, any one."""
+        """Find the point of the surface that is nearest to each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Where several are equally near, any one.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> line.nearest([[1, 7]]).round(6)
+        array([[4., 7.]])
+        """
         if self.kind == "empty":
             raise DataError(f"There is no nearest point: {self._verdict()}.")
         return np.concatenate([self._project(rows)[0] for rows in self._blocks(X)])
 
     def equation(self, digits: int = 6, terms: int | None = None) -> str:
-        """The equation in the features' names, to so many digits and at most so many terms."""
-        return equation(self._readable(), self._model.features, digits, terms, latex=False)
+        """Write the equation in the features' names.
+
+        Parameters
+        ----------
+        digits : int, default 6
+            Significant digits.
+        terms : int, optional
+            The most terms to show.
+
+        Returns
+        -------
+        str
+            One line of text.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> print(line.equation())
+        -2 x1 + 8 = 0
+        """
+        return equation(self._readable(), self._model.derived.features, digits, terms, latex=False)
 
     def latex(self, digits: int = 6, terms: int | None = None) -> str:
-        """The equation as LaTeX mathematics, with no dollar signs around it."""
-        return equation(self._readable(), self._model.features, digits, terms, latex=True)
+        r"""Write the equation as LaTeX mathematics.
+
+        Parameters
+        ----------
+        digits : int, default 6
+            Significant digits.
+        terms : int, optional
+            The most terms to show.
+
+        Returns
+        -------
+        str
+            It has no dollar signs around it.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> print(line.latex())
+        -2\,x_{1} + 8 = 0
+        """
+        return equation(self._readable(), self._model.derived.features, digits, terms, latex=True)
 
     def to_dict(self) -> dict[str, Any]:
-        """The description as plain lists and numbers. W is None where it is zero."""
-        W, w, w0, _ = self.about(np.zeros(self._model.n_features))
+        """Describe the surface for programs.
+
+        Returns
+        -------
+        dict
+            Plain lists and numbers. W is None where it is zero.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> line.to_dict()['kind']
+        'hyperplane'
+        """
+        W, w, w0, _ = self.about(np.zeros(self._model.derived.n_features))
         names = ("normal", "x0", "center", "axes", "directions")
         arrays = {"W": W, "w": w} | {name: getattr(self, name) for name in names}
         return {
-            "classes": list(self.classes), "features": self._model.features, "kind": self.kind,
-            "name": self.name, "equation": self.equation(), "latex": self.latex(), "w0": w0,
+            "classes": list(self.classes),
+            "features": self._model.derived.features,
+            "kind": self.kind,
+            "name": self.name,
+            "equation": self.equation(),
+            "latex": self.latex(),
+            "w0": w0,
             **{name: None if array is None else array.tolist() for name, array in arrays.items()},
-        }  # fmt: skip
+        }
 
     def __repr__(self) -> str:
         if self.kind in ("empty", "everywhere"):
@@ -233,7 +348,25 @@ class Boundary:
 
     @in_range()
     def about(self, point: Array) -> Polynomial:
-        """g_a − g_b as a polynomial in x − point."""
+        """Expand g_a − g_b as a polynomial in x − point.
+
+        Parameters
+        ----------
+        point : ndarray of shape (n_features,)
+            The new origin.
+
+        Returns
+        -------
+        Polynomial
+            The terms W, w and w0.
+
+        Examples
+        --------
+        >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+        >>> line = discrim.boundary(model)
+        >>> round(line.about(np.array([3.0, 0.0])).w0, 6)
+        2.0
+        """
         quadric = self._quadric
         offset = point - quadric.origin
         t, reach = offset @ quadric.frame, abs(offset) @ abs(quadric.frame)
@@ -279,29 +412,22 @@ class Boundary:
     def _project(self, rows: Array) -> tuple[Array, Array]:
         if self.kind not in ("hyperplane", "everywhere"):
             return self._principal.project(rows, touching=self.kind == "degenerate")
-        distances, normal = self.distance(rows), self.normal
+        bare = replace(self, _model=self._model.without_preprocessing())
+        distances, normal = bare.distance(rows), self.normal
         return rows - distances[:, None] * (0 if normal is None else normal), distances
 
     def _blocks(self, X: Any) -> Iterator[Array]:
         """Checked float64 rows, few enough at a time for the cache. There is always one block."""
-        matrix = self._model.rows(X)
+        matrix = self._model.design_matrix(X)
         n, d = matrix.shape
-        for block in spans(n, max(64, (1 << 15) // d)) or [slice(0, 0)]:
+        for block in gen_batches(n, max(64, (1 << 15) // d)) or [slice(0, 0)]:
             matrix.check(rows := matrix.dense(block), range(block.start, block.stop))
             yield rows
 
 
-def _flat(model: Model, rule: Linear | Quadratic, i: int, j: int) -> Quadric:
-    """The gap between two scores that have the same quadratic term, or none."""
-    origin, gap = model.means[i] / 2 + model.means[j] / 2, float(rule.bias[i] - rule.bias[j])
-    if isinstance(rule, Linear):
-        w = rule.weights[:, i] - rule.weights[:, j]
-        gap += (origin - rule.center) @ w
-    else:
-        classes = Gaussians(rule.means, rule.used, rule.factors, np.ones(len(rule.means)))
-        w = classes.solve((rule.means[i] - rule.means[j])[None])[0]
-        gap += (origin - rule.means[i] + (origin - rule.means[j])) @ w / 2
-    if model.gaussians is not None:
+def _hyperplane(model: Model, i: int, j: int, origin: Array, w: Array, gap: float) -> Quadric:
+    """(x − origin) w + gap, without the terms that are only rounding."""
+    if model.classifier.has("gaussians"):
         units = _units(model)
         effects = abs(w) * units
         w = np.where(effects <= _ROUNDING * effects.max(), 0, w)
@@ -313,11 +439,11 @@ def _flat(model: Model, rule: Linear | Quadratic, i: int, j: int) -> Quadric:
 
 
 def _units(model: Model) -> Array:
-    """A length for each feature, of about the spread within classes."""
-    if model.gaussians is None:
+    """A length for each feature, of about the standard deviation within classes."""
+    if not model.classifier.has("gaussians"):
         return np.asarray(np.ptp(model.means, axis=0))
-    units = np.zeros(model.n_features)
-    units[model.gaussians.used] = 1 / model.gaussians.factors.sensitivity()
+    gaussians, units = model.classifier.gaussians(), np.zeros(model.derived.n_features)
+    units[gaussians.used] = 1 / gaussians.factors.sensitivity()
     return units
 
 

@@ -13,14 +13,14 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from discrim.geometry.roots import bisect_positive
-from discrim.inputs.arrays import Array
+from discrim.util.arrays import Array
 
 #: The path ends where M has fallen by this factor.
 _NEGLIGIBLE = 1e-13
 _MOST_STEPS = 400
 
 
-def chance_positive(squares: Array, slopes: Array, constant: float) -> tuple[float, float]:
+def probability_positive(squares: Array, slopes: Array, constant: float) -> tuple[float, float]:
     """P(Q > 0) for λ = squares, β = slopes and c = constant, and an estimate of its error."""
     deviation = np.sqrt(2 * squares @ squares + slopes @ slopes)
     if deviation == 0:

@@ -5,23 +5,43 @@ from typing import Any
 
 import numpy as np
 
+from discrim.data.matrix import EPSILON_64
+from discrim.errors import DataError
 from discrim.geometry.quadrics import TOLERANCE
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
-from discrim.inputs.matrix import EPSILON_64
 from discrim.methods.parameters import from_gaussians
 from discrim.model.model import Model
+from discrim.util.arrays import Array
 
 #: Coefficients must lie within this factor of 1, so that products of several stay in range.
 _RANGE = 1e60
 
 
 def from_boundary(W: Any, w: Any, w0: float, *, features: Sequence[str] | None = None) -> Model:
-    """Two Gaussians and priors whose g_0 − g_1 is a positive multiple of xᵀWx + wᵀx + w0.
+    """Build two Gaussians whose g_0 − g_1 is a positive multiple of xᵀWx + wᵀx + w0.
 
-    W is d × d, or 0 for a hyperplane. Many pairs have the same boundary. This one lies on the
-    surface or at its center, and is of about its size: in units that balance the coefficients,
-    the inverse covariances are I − sW and I + sW.
+    Many pairs have the same boundary. This one lies on the surface or at its center, and is of
+    about its size: in units that balance the coefficients, the inverse covariances are I ± sW.
+
+    Parameters
+    ----------
+    W : array-like of shape (n_features, n_features) or 0
+        The quadratic term, or 0 for a hyperplane.
+    w : array-like of shape (n_features,)
+        The linear term.
+    w0 : float
+        The constant.
+    features : sequence of str, optional
+        The column names.
+
+    Returns
+    -------
+    Model
+        Two Gaussian classes, 0 and 1.
+
+    Examples
+    --------
+    >>> discrim.boundary(discrim.from_boundary(np.eye(2), [0, 0], -1)).name
+    'circle'
     """
     W, w, w0 = _coefficients(W, w, w0)
     origin, w, w0 = _centered(W, w, w0)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from discrim.data.matrix import gen_batches
 from discrim.geometry.roots import bisect, in_range, quadratic_root
-from discrim.geometry.sections import Section, cell_centers
-from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import spans
+from discrim.geometry.sections import CrossSection, cell_centers
+from discrim.util.arrays import Array
 
 #: A curve is solved for u₂ where its slope is below this, and for u₁ elsewhere. It is not 1, which
 #: would leave it to rounding which of the two draws a diagonal line.
@@ -26,7 +26,7 @@ class Curve(NamedTuple):
     points: Array  # (n, 2)
 
 
-def thresholds(section: Section, hints: Array) -> tuple[Array, Array]:
+def thresholds(section: CrossSection, hints: Array) -> tuple[Array, Array]:
     """On a line: the n places where the decision changes, and the n + 1 decisions around them.
 
     `hints` are places, such as the means, that may lie in very narrow regions.
@@ -41,16 +41,16 @@ def thresholds(section: Section, hints: Array) -> tuple[Array, Array]:
 
 
 @in_range()
-def curves(section: Section, regions: Array) -> list[Curve]:
+def curves(section: CrossSection, regions: Array) -> list[Curve]:
     """On a plane: every border once, and only where its two classes lead."""
-    if section.forms is None:
+    if section.quadratic_forms is None:
         return _outlines(section, regions)
     pairs = _pairs(section, regions)
-    blocks = spans(len(pairs), _PAIRS_AT_ONCE)
+    blocks = gen_batches(len(pairs), _PAIRS_AT_ONCE)
     return [curve for block in blocks for curve in _Branches.of(section, pairs[block]).trace()]
 
 
-def _pairs(section: Section, regions: Array) -> Array:
+def _pairs(section: CrossSection, regions: Array) -> Array:
     """The pairs of classes, P × 2, that may share a border."""
     possible = np.flatnonzero(np.isfinite(section.bias))
     if len(possible) <= _EVERY_PAIR:
@@ -58,8 +58,10 @@ def _pairs(section: Section, regions: Array) -> Array:
     corner = regions[:-1, :-1]
     rows, columns = np.nonzero((corner != regions[1:, :-1]) | (corner != regions[:-1, 1:]))
     # The three best classes beside each border include one whose region is thinner than a cell.
-    merits = section.merits(cell_centers(len(regions))[np.column_stack([columns, rows])])
-    best = np.sort(np.argpartition(-merits, 2, axis=1)[:, :3], axis=1)
+    decision_scores = section.decision_scores(
+        cell_centers(len(regions))[np.column_stack([columns, rows])]
+    )
+    best = np.sort(np.argpartition(-decision_scores, 2, axis=1)[:, :3], axis=1)
     codes = np.unique(best[:, [0, 0, 1]] * len(section.bias) + best[:, [1, 2, 2]])
     return np.column_stack(np.divmod(codes, len(section.bias)))
 
@@ -68,38 +70,38 @@ def _pairs(section: Section, regions: Array) -> Array:
 class _Branches:
     """Conics as graphs s(t) of gentle slope: two roots in each of two directions for each pair."""
 
-    section: Section
+    section: CrossSection
     pairs: Array  # (B, 2)
     #: The gap between the two scores, as [1, t, s] H [1, t, s]ᵀ.
-    forms: Array  # (B, 3, 3)
+    quadratic_forms: Array  # (B, 3, 3)
     signs: Array  # (B,): which root
     swapped: Array  # (B,): whether (t, s) is (u₂, u₁)
 
     @classmethod
-    def of(cls, section: Section, pairs: Array) -> "_Branches":
-        assert section.forms is not None
+    def of(cls, section: CrossSection, pairs: Array) -> "_Branches":
+        assert section.quadratic_forms is not None
         a, b = pairs.T
-        gaps = section.forms[a] - section.forms[b]
+        gaps = section.quadratic_forms[a] - section.quadratic_forms[b]
         gaps[:, 0, 0] += section.bias[a] - section.bias[b]
         turned = gaps[:, [0, 2, 1]][:, :, [0, 2, 1]]
-        forms = np.concatenate([gaps, gaps, turned, turned])
+        quadratic_forms = np.concatenate([gaps, gaps, turned, turned])
         signs, swapped = np.repeat([[1, -1, 1, -1], [0, 0, 1, 1]], len(pairs), axis=1)
-        return cls(section, np.tile(pairs, (4, 1)), forms, signs, swapped == 1)
+        return cls(section, np.tile(pairs, (4, 1)), quadratic_forms, signs, swapped == 1)
 
     def ticks(self) -> Array:
         """Values of t, B × n: even steps, and as many more between a conic's turning points."""
-        (c, t, s), (_, tt, ts), (_, _, ss) = self.forms.transpose(1, 2, 0)
+        (c, t, s), (_, tt, ts), (_, _, ss) = self.quadratic_forms.transpose(1, 2, 0)
         terms = ts * ts - ss * tt, 2 * (s * ts - ss * t), s * s - ss * c
         with np.errstate(all="ignore"):
             waist = -terms[1] / (2 * terms[0])
         turns = np.array([quadratic_root(*terms, sign)[0] for sign in (1, -1)])
         turns = np.nan_to_num(np.where(np.isnan(turns), waist, turns)).clip(-1, 1)
-        even = np.broadcast_to(np.linspace(-1, 1, 257), (len(self.forms), 257))
+        even = np.broadcast_to(np.linspace(-1, 1, 257), (len(self.quadratic_forms), 257))
         return np.sort(np.hstack([even, np.linspace(turns[0], turns[1], 65, axis=1)]), axis=1)
 
     def at(self, which: Array, t: Array) -> tuple[Array, Array]:
         """Points (n, 2) of the branches `which`, and whether each is theirs to draw."""
-        (c, ct, cs), (_, tt, ts), (_, _, ss) = self.forms[which].transpose(1, 2, 0)
+        (c, ct, cs), (_, tt, ts), (_, _, ss) = self.quadratic_forms[which].transpose(1, 2, 0)
         s, across = quadratic_root(
             ss, 2 * (cs + ts * t), c + t * (2 * ct + tt * t), self.signs[which]
         )
@@ -110,10 +112,13 @@ class _Branches:
         drawn = inside & gentle & (across > 1e-7 * abs(ss))
         points = np.where(swapped, [s, t], [t, s]).T
         places = np.flatnonzero(drawn)
-        for run in spans(len(places), max(1, (1 << 16) // len(self.section.bias))):
-            merits, pairs = self.section.merits(points[places[run]]), self.pairs[which[places[run]]]
-            own = np.take_along_axis(merits, pairs, axis=1)
-            drawn[places[run]] = np.maximum(own[:, 0], own[:, 1]) >= merits.max(axis=1)
+        for run in gen_batches(len(places), max(1, (1 << 16) // len(self.section.bias))):
+            decision_scores, pairs = (
+                self.section.decision_scores(points[places[run]]),
+                self.pairs[which[places[run]]],
+            )
+            own = np.take_along_axis(decision_scores, pairs, axis=1)
+            drawn[places[run]] = np.maximum(own[:, 0], own[:, 1]) >= decision_scores.max(axis=1)
         return points, drawn
 
     def trace(self) -> list[Curve]:
@@ -130,7 +135,7 @@ class _Branches:
         for i, (start, stop), (head, tail) in zip(
             which[::2], changes.reshape(-1, 2), ends, strict=True
         ):
-            straight = not self.forms[i, 1:, 1:].any()
+            straight = not self.quadratic_forms[i, 1:, 1:].any()
             between = points[:0] if straight else points[i * n + start : i * n + stop]
             found.append(
                 Curve(self.pairs[i, 0], self.pairs[i, 1], np.vstack([head, between, tail]))
@@ -138,7 +143,7 @@ class _Branches:
         return found
 
 
-def _outlines(section: Section, regions: Array) -> list[Curve]:
+def _outlines(section: CrossSection, regions: Array) -> list[Curve]:
     """Borders that have no formula: those of the grid's regions, moved onto the true border."""
     from contourpy import contour_generator
 
@@ -159,5 +164,5 @@ def _outlines(section: Section, regions: Array) -> list[Curve]:
     return found
 
 
-def _border(section: Section, k: int, inner: Array, outer: Array) -> Array:
+def _border(section: CrossSection, k: int, inner: Array, outer: Array) -> Array:
     return bisect(lambda u: section.decide(u) == k, inner, outer, 14)

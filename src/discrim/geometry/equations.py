@@ -6,23 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from discrim.geometry.quadrics import Kind
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import printable
+from discrim.util.arrays import Array
+from discrim.util.text import printable
 
 #: Names in 1, 2, 3 and more dimensions. The last serves all higher ones.
 _NAMES: dict[Kind, tuple[str, ...]] = {
     "hyperplane": ("point", "line", "plane", "hyperplane"),
     "parallel-hyperplanes": (
-        "two points", "two parallel lines", "two parallel planes", "two parallel hyperplanes",
+        "two points",
+        "two parallel lines",
+        "two parallel planes",
+        "two parallel hyperplanes",
     ),
     "intersecting-hyperplanes": (
-        "", "two intersecting lines", "two intersecting planes", "two intersecting hyperplanes",
+        "",
+        "two intersecting lines",
+        "two intersecting planes",
+        "two intersecting hyperplanes",
     ),
     "sphere": ("", "circle", "sphere", "hypersphere"),
     "ellipsoid": ("", "ellipse", "ellipsoid"),
     "paraboloid": ("", "parabola", "paraboloid"),
     "hyperboloid": ("", "hyperbola", "hyperboloid"),
-}  # fmt: skip
+}
 _FLATS = ("point", "line", "plane", "flat")
 
 _ESCAPES = str.maketrans(

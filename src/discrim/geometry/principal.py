@@ -7,7 +7,7 @@ from scipy import linalg
 
 from discrim.geometry.quadrics import Quadric
 from discrim.geometry.roots import bisect_positive
-from discrim.inputs.arrays import Array
+from discrim.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

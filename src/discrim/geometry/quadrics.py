@@ -10,10 +10,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from discrim.engine.forms import Quadratic
-from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import EPSILON_64
-from discrim.model.gaussians import Gaussians
+from discrim.data.matrix import EPSILON_64
+from discrim.densities.gaussian import Gaussians
+from discrim.rules.quadratic import QuadraticRule
+from discrim.util.arrays import Array
 
 Kind: TypeAlias = Literal[
     "hyperplane", "parallel-hyperplanes", "intersecting-hyperplanes", "sphere", "ellipsoid",
@@ -41,35 +41,37 @@ class Quadric:
     level: float
 
     @classmethod
-    def between(cls, rule: Quadratic, a: int, b: int) -> "Quadric":
+    def between(cls, rule: QuadraticRule, a: int, b: int) -> "Quadric":
         """g_a − g_b, expanded about the mean of the class for which that cancels least."""
         classes = Gaussians(rule.means, rule.used, rule.factors, np.ones(len(rule.means)))
         apart = (rule.means[a] - rule.means[b])[None]
         lengths = [np.linalg.norm(classes.whiten(apart, k)) for k in (a, b)]
         own, other, sign = (a, b, 1) if lengths[1] <= lengths[0] else (b, a, -1)
-        root = classes.color(np.eye(len(rule.used)), own)
-        turn, ratios, back = np.linalg.svd(classes.whiten(root, other))
+        root = classes.unwhiten(np.eye(len(rule.used)), own)
+        rotation, ratios, back = np.linalg.svd(classes.whiten(root, other))
         # In t, the gap is bias − ½‖t‖² + ½‖ratios ∘ t + offset‖².
         offset = back @ classes.whiten(sign * apart, other)[0]
         bias = float(rule.bias[own] - rule.bias[other])
         size = float(np.linalg.norm(offset))
-        blur = 2 * EPSILON_64 * np.linalg.norm(rule.means[own] * rule.sensitivity * (apart != 0))
-        frame = classes.weights_of(turn.T, own).T
+        rounding = (
+            2 * EPSILON_64 * np.linalg.norm(rule.means[own] * rule.sensitivity * (apart != 0))
+        )
+        frame = classes.feature_coef(rotation.T, own).T
         tolerance = _tolerance(root, frame)
-        flat = abs(ratios - 1) <= tolerance
-        curvatures = np.where(flat, 0, (ratios**2 - 1) / 2)
+        linear = abs(ratios - 1) <= tolerance
+        curvatures = np.where(linear, 0, (ratios**2 - 1) / 2)
         slopes = ratios * offset
-        if np.linalg.norm(slopes[flat]) <= tolerance * size + blur:
-            slopes[flat] = 0
-        middle = np.divide(-slopes, 2 * curvatures, out=np.zeros_like(slopes), where=~flat)
+        if np.linalg.norm(slopes[linear]) <= tolerance * size + rounding:
+            slopes[linear] = 0
+        middle = np.divide(-slopes, 2 * curvatures, out=np.zeros_like(slopes), where=~linear)
         # Completing the squares in closed form keeps the large terms from cancelling.
-        parts = np.where(flat, offset**2 / 2, middle * offset / (2 * ratios))
-        doubt = tolerance * (1 + abs(parts).sum()) + blur * np.linalg.norm(middle)
+        parts = np.where(linear, offset**2 / 2, middle * offset / (2 * ratios))
+        error = tolerance * (1 + abs(parts).sum()) + rounding * np.linalg.norm(middle)
         level = bias + parts.sum()
         return cls(
             rule.means[own], frame, sign * curvatures, sign * slopes,
-            sign * (bias + size**2 / 2), rule.means[own] + middle @ turn.T @ root,
-            0.0 if abs(level) <= doubt else sign * float(level),
+            sign * (bias + size**2 / 2), rule.means[own] + middle @ rotation.T @ root,
+            0.0 if abs(level) <= error else sign * float(level),
         )  # fmt: skip
 
     @cached_property

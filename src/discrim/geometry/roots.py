@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
+from discrim.util.arrays import Array
 
 
 @contextmanager

@@ -5,17 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from discrim.engine.forms import Linear, Quadratic
+from discrim.backends.scoring import compute_scores
+from discrim.data.matrix import Matrix, gen_batches
 from discrim.geometry.roots import in_range
-from discrim.inputs.arrays import Array
-from discrim.inputs.matrix import Matrix, spans
 from discrim.model.model import Model
+from discrim.rules.base import PolynomialRule
+from discrim.util.arrays import Array
 
 _BLOCK_CELLS = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
-class Section:
+class CrossSection:
     """The points `origin` + u `basis`, for u in the window [−1, 1]ᵐ.
 
     Working in u keeps the arithmetic the same whatever the units and offsets of the features.
@@ -27,63 +28,59 @@ class Section:
 
     @cached_property
     @in_range()
-    def forms(self) -> Array | None:
+    def quadratic_forms(self) -> Array | None:
         """H, K × (m + 1) × (m + 1), such that class k scores [1, u] H_k [1, u]ᵀ + `bias`_k.
 
         None if the decisions do not come from linear or quadratic scores.
         """
-        rule, size = self.model.decision_rule, len(self.basis) + 1
-        forms = np.zeros((len(self.model.classes), size, size))
-        if isinstance(rule, Linear):
-            terms = np.vstack([self.origin - rule.center, self.basis / 2]) @ rule.weights
-            forms[:, 0, :] = forms[:, :, 0] = terms.T
-            return forms
-        if not isinstance(rule, Quadratic):
-            return None
-        rows = np.stack([np.vstack([self.origin - mean, self.basis]) for mean in rule.means])
-        white = rule.factors.whiten(rows[:, :, rule.used])
-        return np.asarray(-0.5 * white @ white.mT)
+        return None if self._rule is None else self._rule.restricted(self.origin, self.basis)
+
+    @property
+    def _rule(self) -> PolynomialRule | None:
+        return self.model.classifier.decision_rule.polynomial()
 
     @cached_property
     def bias(self) -> Array:
         """The constant of each score. It is −∞ for a class that can never be chosen."""
-        rule = self.model.decision_rule
-        if rule is None or self.forms is None:
+        rule = self._rule
+        if rule is None or self.quadratic_forms is None:
             return np.zeros(len(self.model.classes))
         # A tie goes to the first class, so a later copy of it has no region and no boundary.
-        scores = np.column_stack([self.forms.reshape(len(rule.bias), -1), rule.bias])
+        scores = np.column_stack([self.quadratic_forms.reshape(len(rule.bias), -1), rule.bias])
         firsts = np.unique(scores, axis=0, return_index=True)[1]
         return np.where(np.isin(np.arange(len(scores)), firsts), rule.bias, -np.inf)
 
-    def merits(self, u: Array) -> Array:
+    def decision_scores(self, u: Array) -> Array:
         """For points (n, m), the n × K numbers whose first greatest is the decision."""
-        if self.forms is None:
-            blocks = spans(max(1, len(u)), max(1, _BLOCK_CELLS // len(self.origin)))
+        if self.quadratic_forms is None:
+            blocks = gen_batches(max(1, len(u)), max(1, _BLOCK_CELLS // len(self.origin)))
             rows = (Matrix(self.origin + u[block] @ self.basis) for block in blocks)
-            return np.concatenate([self.model.merits(block) for block in rows])
+            return np.concatenate(
+                [compute_scores(self.model.classifier.decision_rule, block) for block in rows]
+            )
         lifted = np.vstack([np.ones(len(u)), u.T])
         products = (lifted[:, None] * lifted).reshape(len(lifted) ** 2, len(u))
         # Laid by class, as NumPy reduces short rows slowly.
-        merits = (self.forms.reshape(len(self.forms), -1) @ products).T
-        merits += self.bias
-        return np.asarray(merits)
+        decision_scores = (self.quadratic_forms.reshape(len(self.quadratic_forms), -1) @ products).T
+        decision_scores += self.bias
+        return np.asarray(decision_scores)
 
     def decide(self, u: Array) -> Array:
         """The position of the class chosen at each point."""
-        blocks = spans(max(1, len(u)), max(1, _BLOCK_CELLS // len(self.bias)))
-        return np.concatenate([self.merits(u[block]).argmax(axis=1) for block in blocks])
+        blocks = gen_batches(max(1, len(u)), max(1, _BLOCK_CELLS // len(self.bias)))
+        return np.concatenate([self.decision_scores(u[block]).argmax(axis=1) for block in blocks])
 
     def regions(self, size: int) -> Array:
         """The decisions at the centers of size × size cells of a plane. Rows follow u₂."""
         ticks = cell_centers(size)
-        if self.forms is None:
+        if self.quadratic_forms is None:
             points = np.stack(np.meshgrid(ticks, ticks), axis=-1)
             return self.decide(points.reshape(-1, 2)).reshape(size, size)
         # On a grid, a score is a product of three small matrices: powers, coefficients, powers.
         powers = np.vander(ticks, 3, increasing=True)
         best, chosen = np.full((size, size), -np.inf), np.zeros((size, size), np.int32)
         for k in np.flatnonzero(np.isfinite(self.bias)):
-            (c, x, y), (_, xx, xy), (_, _, yy) = self.forms[k]
+            (c, x, y), (_, xx, xy), (_, _, yy) = self.quadratic_forms[k]
             terms = np.array([[c + self.bias[k], 2 * x, xx], [2 * y, 2 * xy, 0], [yy, 0, 0]])
             scores = powers @ terms @ powers.T
             chosen[scores > best] = k

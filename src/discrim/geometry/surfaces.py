@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from discrim.geometry.roots import bisect
-from discrim.geometry.sections import Section
-from discrim.inputs.arrays import Array
+from discrim.geometry.sections import CrossSection
+from discrim.util.arrays import Array
 
 #: The six tetrahedra of a cube: each is a walk along edges between opposite corners.
-_WALKS = np.array([
-    np.cumsum([[0, 0, 0], *np.eye(3, dtype=int)[list(order)]], axis=0)
-    for order in permutations(range(3))
-])  # fmt: skip
+_WALKS = np.array(
+    [
+        np.cumsum([[0, 0, 0], *np.eye(3, dtype=int)[list(order)]], axis=0)
+        for order in permutations(range(3))
+    ]
+)
 #: The edges that each triangle cuts, where the first 1, 2 or 3 corners lie on one side.
 _CUTS = {
     1: [[(0, 1), (0, 2), (0, 3)]],
@@ -31,19 +33,19 @@ class Surface(NamedTuple):
     triangles: Array  # (n, 3, 3)
 
 
-def surfaces(section: Section, cells: int = 28) -> Iterator[Surface]:
+def surfaces(section: CrossSection, cells: int = 28) -> Iterator[Surface]:
     """Every border once, and only where its two classes lead, by marching tetrahedra."""
     shape = (cells + 1,) * 3
     nodes = np.indices(shape).reshape(3, -1).T * (2 / cells) - 1
     corners = np.indices((cells,) * 3).reshape(3, -1).T[:, None, None, :] + _WALKS
     tetrahedra = np.ravel_multi_index(tuple(corners.reshape(-1, 4, 3).transpose(2, 0, 1)), shape)
-    merits = section.merits(nodes)
-    chosen = merits.argmax(axis=1)
+    decision_scores = section.decision_scores(nodes)
+    chosen = decision_scores.argmax(axis=1)
     tetrahedra = tetrahedra[np.ptp(chosen[tetrahedra], axis=1) > 0]
     touching = {k: (chosen[tetrahedra] == k).any(axis=1) for k in np.unique(chosen).tolist()}
     for a, b in combinations(touching, 2):
         near = tetrahedra[touching[a] | touching[b]]
-        edges = _cut_edges(near, merits[:, a] >= merits[:, b])
+        edges = _cut_edges(near, decision_scores[:, a] >= decision_scores[:, b])
         triangles = _border(section, a, b, nodes, edges)
         if len(triangles):
             yield Surface(a, b, triangles)
@@ -57,14 +59,14 @@ def _cut_edges(tetrahedra: Array, ahead: Array) -> Array:
     return np.concatenate(cuts)
 
 
-def _border(section: Section, a: int, b: int, nodes: Array, edges: Array) -> Array:
+def _border(section: CrossSection, a: int, b: int, nodes: Array, edges: Array) -> Array:
     def ahead(u: Array) -> Array:
-        merits = section.merits(u)
-        return np.asarray(merits[:, a] >= merits[:, b])
+        decision_scores = section.decision_scores(u)
+        return np.asarray(decision_scores[:, a] >= decision_scores[:, b])
 
     def leading(u: Array) -> Array:
-        merits = section.merits(u)
-        return np.asarray(merits[:, [a, b]].max(axis=1) >= merits.max(axis=1))
+        decision_scores = section.decision_scores(u)
+        return np.asarray(decision_scores[:, [a, b]].max(axis=1) >= decision_scores.max(axis=1))
 
     codes, places = np.unique(edges[..., 0] * len(nodes) + edges[..., 1], return_inverse=True)
     vertices = bisect(ahead, nodes[codes // len(nodes)], nodes[codes % len(nodes)], 24)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
 
 PathLike = str | os.PathLike[str]
 

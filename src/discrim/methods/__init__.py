@@ -1,1 +1,1 @@
-"""The methods. Each is one function from a `Task` to a Model, listed in `table.METHODS`."""
+"""The methods. Each is one function from a `Task` to a Model, named in `registry.METHODS`."""

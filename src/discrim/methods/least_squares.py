@@ -4,20 +4,25 @@ Each class's score is a linear fit to its 0/1 indicator. For two classes, the di
 scores is therefore the fit to the targets −1 and +1.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from discrim.engine.encoding import encode
-from discrim.engine.forms import Linear, median_center
-from discrim.engine.scoring import best_classes
-from discrim.inputs.arrays import Array, to_host
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.labels import search_classes
+from discrim.backends.encoding import encode
+from discrim.backends.scoring import predict_labels
+from discrim.covariance.estimation import estimate_gaussians
+from discrim.covariance.screening import screen_features
+from discrim.covariance.stacks import DenseCovariance
+from discrim.data.labels import search_classes
+from discrim.densities.base import LinearMachine
+from discrim.errors import DataError, Keyword, Note
 from discrim.methods.task import Task
-from discrim.model.columns import judge_columns
-from discrim.model.estimation import estimate
 from discrim.model.model import Model
-from discrim.model.spreads import Dense
 from discrim.moments import Moments
+from discrim.rules.arithmetic import median_center
+from discrim.rules.base import LinearRule
+from discrim.util.arrays import Array, to_host
+from discrim.util.text import listing
 
 #: The total scatter is solved as it stands while its condition number is below about this.
 _WELL_CONDITIONED = 1e6
@@ -27,13 +32,11 @@ _INSPECTED_ROWS = 2000
 
 def least_squares(task: Task) -> Model:
     """Minimize Σ w ‖indicators − g(x)‖² + ridge ‖weights‖². The intercepts are not penalized."""
-    notes: list[str] = []
-    ridge = task.settings.ridge or 0.0
-    weights = _solve_total(task.moments, ridge, notes)
-    if weights is None:
-        weights, notes = _solve_within(task.moments, ridge)
-    rule = _rule(task.moments, weights)
-    return task.model(rule, notes + _masking(task, rule))
+    moments, ridge = task.moments, task.settings["ridge"]
+    coef, notes = _solve_total(moments, ridge) or _solve_within(moments, ridge)
+    center, proportions = median_center(moments.means), moments.weights / moments.weights.sum()
+    rule = LinearRule(center, coef, proportions + (center - moments.grand_mean) @ coef)
+    return task.model(LinearMachine(moments.means, rule), [*notes, *_masking(task, rule)])
 
 
 def exact(task: Task) -> Model:
@@ -61,52 +64,52 @@ def exact(task: Task) -> Model:
             "Replace a row, or use least-squares."
         )
     solution = np.linalg.solve(design, np.eye(2)[encode(rows.y, rows.X).codes])
-    return task.model(Linear(moments.grand_mean, solution[1:] / scales[:, None], solution[0]), [])
+    rule = LinearRule(moments.grand_mean, solution[1:] / scales[:, None], solution[0])
+    return task.model(LinearMachine(moments.means, rule))
 
 
-def _rule(moments: Moments, weights: Array) -> Linear:
-    center = median_center(moments.means)
-    shares = moments.weights / moments.weights.sum()
-    return Linear(center, weights, shares + (center - moments.grand_mean) @ weights)
-
-
-def _solve_total(moments: Moments, ridge: float, notes: list[str]) -> Array | None:
+def _solve_total(moments: Moments, ridge: float) -> tuple[Array, Sequence[Note]] | None:
     """T⁻¹ Σ w (x − x̄)ᵀ t, from the total scatter T, or None if that is not accurate."""
-    columns = judge_columns(moments, True, notes)
+    columns = screen_features(moments)
     kept = columns.moments
     if kept.factor is not None or not len(columns.used):
         return None
     between = kept.between()
-    total = Dense((kept.within() + between.T @ between)[None]).plus(np.full(1, ridge))
+    total = DenseCovariance((kept.within() + between.T @ between)[None]).plus(np.full(1, ridge))
     rounding = columns.divisors @ columns.rounding
     factors, singular = total.factorize(total.variances / _WELL_CONDITIONED + rounding)
     if singular[0]:
         return None
     weights = np.zeros(moments.means.shape[::-1])
-    weights[columns.used] = factors.transposed(factors.whiten(between))[0].T
-    return weights * np.sqrt(moments.weights)
+    weights[columns.used] = factors.apply_transpose(factors.whiten(between))[0].T
+    return weights * np.sqrt(moments.weights), columns.notes
 
 
-def _solve_within(moments: Moments, ridge: float) -> tuple[Array, list[str]]:
+def _solve_within(moments: Moments, ridge: float) -> tuple[Array, Sequence[Note]]:
     """The same, from the scatter within classes S and Woodbury's identity.
 
     With T = S + BᵀB and B R = U D Vᵀ for R Rᵀ = S⁻¹, T⁻¹Bᵀ = R V D (1 + D²)⁻¹ Uᵀ. A far class
     costs this no digits, and a singular S gets the remedies that lda gives it.
     """
-    gaussians, _, notes = estimate(moments, ridge=ridge)
+    gaussians, _, notes = estimate_gaussians(moments, ridge=ridge)
     root = float(moments.divisors().sum() or 1) ** 0.5
     left, values, right = np.linalg.svd(gaussians.whiten(moments.between()) / root, False)
-    weights = gaussians.weights_of((left * (values / (1 + values**2))) @ right).T / root
-    notes = [
-        note.replace('shrinkage="auto"', "a ridge") for note in notes if "few rows" not in note
-    ]
-    return weights * np.sqrt(moments.weights), notes
+    weights = gaussians.feature_coef((left * (values / (1 + values**2))) @ right).T / root
+    return weights * np.sqrt(moments.weights), [note for note in map(_for_ridge, notes) if note]
 
 
-def _masking(task: Task, rule: Linear) -> list[str]:
+def _for_ridge(note: Note) -> Note | None:
+    """A note on the covariance as it bears on least squares, whose remedy is a ridge."""
+    if note.code == "few-rows":
+        return None
+    parts = [Keyword("ridge") if isinstance(part, Keyword) else part for part in note.parts]
+    return Note(note.code, *parts, subjects=note.subjects)
+
+
+def _masking(task: Task, rule: LinearRule) -> list[Note]:
     """A note on the classes that the rule misses though their rows are easy to tell apart."""
-    moments, rows = task.moments, task.rows
-    if rows is None or len(moments.classes) < 3:
+    moments = task.moments
+    if len(moments.classes) < 3:
         return []
     # A class whose own mean is not clearly its own may be masked. Most fits have none.
     at_means = rule.evaluate(moments.means)
@@ -114,22 +117,25 @@ def _masking(task: Task, rule: Linear) -> list[str]:
     np.fill_diagonal(at_means, -np.inf)
     if not (suspect := own < at_means.max(axis=1) + 0.1 * np.abs(own)).any():
         return []
-    counted = range(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
-    places = np.linspace(0, len(counted) - 1, min(len(counted), _INSPECTED_ROWS), dtype=np.intp)
-    rows = rows[places if isinstance(counted, range) else counted[places]]
+    if (rows := task.rows) is None:
+        return []
+    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _INSPECTED_ROWS), dtype=np.intp)]
     positions = np.arange(len(moments.classes))
-    truth = search_classes(moments.classes, rows.y.decoded())
-    counts = np.bincount(truth, minlength=len(positions))
-    ours, reachable = (
-        np.bincount(truth, to_host(best_classes(form, rows.X, positions)) == truth, len(positions))
-        for form in (rule, estimate(moments).gaussians.rule(task.priors))
+    y_true = search_classes(moments.classes, rows.y.decoded())
+    counts = np.bincount(y_true, minlength=len(positions))
+    ours, by_lda = (
+        np.bincount(
+            y_true, to_host(predict_labels(candidate, rows.X, positions)) == y_true, len(positions)
+        )
+        for candidate in (rule, estimate_gaussians(moments).gaussians.rule(np.log(task.priors)))
     )
-    masked = suspect & (reachable - ours > np.maximum(0.25 * counts, 2))
+    masked = suspect & (by_lda - ours > np.maximum(0.25 * counts, 2))
     if not masked.any():
         return []
-    return [
+    text = (
         f"Least squares masks {listing('class', moments.classes[masked])}: it gets "
         f"{ours[masked].sum() / counts[masked].sum():.0%} of those training rows right, where lda "
-        f"gets {reachable[masked].sum() / counts[masked].sum():.0%}. This befalls a class that "
+        f"gets {by_lda[masked].sum() / counts[masked].sum():.0%}. This happens to a class that "
         "lies between others. Use lda."
-    ]
+    )
+    return [Note("masked-class", text, subjects=moments.classes[masked])]

@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.factors import Triangular
-from discrim.engine.forms import Metric
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, quoted
-from discrim.inputs.labels import as_labels, missing_labels, sort_classes
-from discrim.inputs.limits import MAX_MAGNITUDE
-from discrim.inputs.matrix import EPSILON_64, as_matrix
-from discrim.methods.table import as_settings
-from discrim.model.gaussians import Gaussians
+from discrim.covariance.stacks import DenseCovariance
+from discrim.data.labels import as_labels, missing_labels, sort_classes
+from discrim.data.matrix import EPSILON_64, as_matrix
+from discrim.data.schema import Schema
+from discrim.densities.gaussian import Gaussians
+from discrim.densities.templates import templates_under
+from discrim.errors import DataError
+from discrim.model.fit_info import FitInfo
 from discrim.model.model import Model
-from discrim.model.priors import as_priors, by_label, kind_of_priors
-from discrim.model.settings import Settings
-from discrim.model.spreads import Dense
-from discrim.model.templates import template_rule
+from discrim.model.policy import DecisionPolicy
+from discrim.model.priors import as_priors, by_label
+from discrim.rules.factors import Triangular
+from discrim.rules.nearest import Metric
+from discrim.settings import Settings, as_settings, prior_kind
+from discrim.util.arrays import Array
+from discrim.util.limits import MAX_MAGNITUDE
+from discrim.util.text import quoted
 
 
 def from_gaussians(
@@ -29,11 +32,31 @@ def from_gaussians(
     *,
     features: Sequence[str] | None = None,
 ) -> Model:
-    """The Bayes classifier of known Gaussians.
+    """Build the Bayes classifier of known Gaussians.
 
-    `means` is K × d, or K numbers for one feature. `covariance` is one d × d matrix or K of them,
-    or one variance or K of them for spherical classes. Priors default to equal, and classes to
-    0, 1, ... Priors and covariances follow the order in which the means are given.
+    Parameters
+    ----------
+    means : array-like of shape (n_classes, n_features) or (n_classes,)
+        The class means. The other arguments follow their order.
+    covariance : array-like or float
+        One matrix, or one for each class. Variances in their place give spherical classes.
+    priors : sequence or mapping, optional
+        The default is equal priors.
+    classes : sequence, optional
+        The labels. The default is 0, 1 and so on.
+    features : sequence of str, optional
+        The column names.
+
+    Returns
+    -------
+    Model
+        Linear if the covariance is shared, and else quadratic.
+
+    Examples
+    --------
+    >>> model = discrim.from_gaussians([[2, 3], [6, 5]], [[2, 1], [1, 2]])
+    >>> model.predict([[3.9, 0], [4.1, 0]])
+    array([0, 1])
     """
     points, labels, order, names = _points(means, classes, features, "means")
     n_classes, d = points.shape
@@ -41,7 +64,7 @@ def from_gaussians(
     variances = matrices.diagonal(0, 1, 2)
     singular = ~(variances > 0).all(axis=1)
     if not singular.any():
-        factors, singular = Dense(matrices).factorize(4 * d * EPSILON_64 * variances)
+        factors, singular = DenseCovariance(matrices).factorize(4 * d * EPSILON_64 * variances)
     if singular.any():
         whose = f" of class {quoted(labels[singular.argmax()])}" if len(matrices) > 1 else ""
         raise DataError(f"The covariance{whose} is not positive definite.")
@@ -49,10 +72,9 @@ def from_gaussians(
         factors = Triangular(factors.matrices[order])
     ones = np.ones(n_classes)
     gaussians = Gaussians(points[order], np.arange(d), factors, ones, np.inf * ones, ones)
-    chances = as_priors(priors, labels, ones)[order]
-    settings = Settings("lda" if gaussians.shared else "qda", kind_of_priors(priors))
-    rule = gaussians.rule(chances)
-    return Model(labels[order], names, settings, chances, gaussians.means, rule, gaussians)
+    settings = Settings("lda" if gaussians.shared else "qda", prior_kind(priors))
+    policy = DecisionPolicy(as_priors(priors, labels, ones)[order])
+    return Model(labels[order], Schema(d, names), (), gaussians, policy, FitInfo(settings))
 
 
 def from_templates(
@@ -62,14 +84,41 @@ def from_templates(
     *,
     features: Sequence[str] | None = None,
 ) -> Model:
-    """The classifier that gives each row the class of its nearest template, one a class."""
+    """Build the classifier that gives each row the class of its nearest template.
+
+    Parameters
+    ----------
+    templates : array-like of shape (n_classes, n_features)
+        One point for each class.
+    metric : {"euclidean", "manhattan", "chebyshev", "cosine"} or callable, default "euclidean"
+        The distance. A function takes two rows.
+    classes : sequence, optional
+        The labels. The default is 0, 1 and so on.
+    features : sequence of str, optional
+        The column names.
+
+    Returns
+    -------
+    Model
+        It has distances, and no probabilities.
+
+    Examples
+    --------
+    >>> discrim.from_templates([[1, 0], [0, 9]], "cosine").predict([[1, 2]])
+    array([1])
+    """
     settings = as_settings("minimum-distance", metric=metric)
     if metric == "mahalanobis":
         raise DataError("The Mahalanobis metric needs a covariance: use from_gaussians.")
     points, labels, order, names = _points(templates, classes, features, "templates")
     points, labels = points[order], labels[order]
-    priors = np.full(len(labels), 1 / len(labels))
-    return Model(labels, names, settings, priors, points, template_rule(points, metric, labels))
+    policy, inputs = (
+        DecisionPolicy(np.full(len(labels), 1 / len(labels))),
+        Schema(points.shape[1], names),
+    )
+    return Model(
+        labels, inputs, (), templates_under(metric, points, labels), policy, FitInfo(settings)
+    )
 
 
 def _points(

@@ -1,41 +1,62 @@
 """What every method is given."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from discrim.engine.forms import Form
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
-from discrim.inputs.sources import Batch
+import numpy as np
+
+from discrim.data.sources import Batch
+from discrim.densities.base import Estimate
+from discrim.errors import DataError, Note
+from discrim.model.fit_info import FitInfo
 from discrim.model.model import Model
-from discrim.model.settings import Settings
+from discrim.model.policy import DecisionPolicy
 from discrim.moments import Moments
+from discrim.resampling.folds import TrainingSet
+from discrim.settings import Settings
+from discrim.util.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """Checked settings, and the data to fit them to."""
+    """Fixed settings, and the preprocessed data to fit them to."""
 
     settings: Settings
+    data: TrainingSet
+    #: With at least the scatter that the method's entry in the registry asks for.
     moments: Moments
     priors: Array
-    #: The rows themselves, if they are all in memory.
-    rows: Batch | None = None
+
+    @property
+    def rows(self) -> Batch | None:
+        """The rows of positive weight, if they are all in memory."""
+        rows = self.data.source
+        if not isinstance(rows, Batch):
+            return None
+        return (
+            rows
+            if rows.weights is None or rows.weights.all()
+            else rows[np.flatnonzero(rows.weights)]
+        )
 
     def require_rows(self) -> Batch:
         """The rows, for a method that moments cannot serve."""
-        if self.rows is None:
+        if (rows := self.rows) is None:
             raise needs_rows(self.settings.method)
-        return self.rows
+        return rows
 
-    def model(self, rule: Form, notes: list[str], **found: Any) -> Model:
-        """The Model with this rule, and with any other fields that the method `found`."""
-        moments = self.moments
-        found.setdefault("means", moments.means)
+    def model(self, estimate: Estimate, notes: Iterable[Note] = (), **info: Any) -> Model:
+        """The Model of an estimate. `info` holds any other fields of its `FitInfo`."""
+        data, moments = self.data, self.moments
         return Model(
-            moments.classes, moments.features, self.settings, self.priors,
-            rule=rule, moments=moments, notes=tuple(notes), **found,
-        )  # fmt: skip
+            moments.classes,
+            data.preprocess[0].inputs if data.preprocess else moments.schema,
+            data.preprocess,
+            estimate,
+            DecisionPolicy(self.priors),
+            FitInfo(self.settings, moments, (*data.notes, *notes), **data.info, **info),
+        )
 
 
 def needs_rows(method: str) -> DataError:

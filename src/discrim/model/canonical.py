@@ -1,24 +1,27 @@
 """Which covariance a model's canonical axes are measured against."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from discrim.engine.factors import Triangular
-from discrim.inputs.arrays import Array
-from discrim.model.estimation import Structure, estimate
-from discrim.model.gaussians import Canonical, Gaussians
-from discrim.model.templates import unit_spheres
+from discrim.covariance.estimation import Structure, estimate_gaussians
+from discrim.densities.base import Canonical
+from discrim.densities.gaussian import Gaussians
+from discrim.model.classifier import Classifier
 from discrim.moments import Moments
+from discrim.rules.factors import Triangular
 
 
-def canonical_axes(gaussians: Gaussians | None, moments: Moments | None, means: Array) -> Canonical:
-    """The model's own covariance if it is shared, else the best pooled one that is at hand."""
-    if gaussians is not None and gaussians.shared:
-        return gaussians.canonical
+def canonical_axes(classifier: Classifier, moments: Moments | None) -> Canonical:
+    """The estimate's own axes if it has some, else those of the best pooled covariance at hand."""
+    if (own := classifier.estimate.canonical()) is not None:
+        return own
     if moments is not None:
-        structure: Structure = "diagonal" if moments.scatter == "diagonal" else "full"
-        return estimate(moments, structure).gaussians.canonical
-    n_classes, d = means.shape
-    if gaussians is None:
-        return unit_spheres(means).canonical
-    average = np.mean([gaussians.covariance(k) for k in range(n_classes)], axis=0)
-    return Gaussians(means, np.arange(d), Triangular.of(average[None]), gaussians.weights).canonical
+        structure: Structure = "full" if moments.has_scatter("pooled") else "diagonal"
+        return estimate_gaussians(moments, structure).gaussians.fisher_axes
+    pooled = Gaussians.spherical(classifier.estimate.means)
+    if classifier.has("gaussians"):
+        gaussians = classifier.gaussians()
+        average = np.mean([gaussians.covariance(k) for k in range(len(gaussians.means))], axis=0)
+        pooled = replace(pooled, factors=Triangular.of(average[None]), weights=gaussians.weights)
+    return pooled.fisher_axes

@@ -3,22 +3,21 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine import choice
-from discrim.engine.scoring import best_classes, verdicts
-from discrim.inputs.arrays import Array, is_sparse, on_device, row_minima
-from discrim.inputs.errors import DataError
-from discrim.inputs.matrix import Matrix, spans
-from discrim.inputs.threads import parallel_map
+from discrim.backends import dispatch
+from discrim.backends.scoring import argmax_with_normalizer, compute_scores, predict_labels
+from discrim.data.matrix import Matrix, gen_batches
+from discrim.model.classifier import Classifier, Rejection
+from discrim.registry import integer
+from discrim.rules.arithmetic import median_center
+from discrim.util.arrays import Array, is_sparse, on_device, row_minima
+from discrim.util.threads import parallel_map
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from discrim.model.model import Model
 
 STATUSES = np.array(["ok", "rejected", "partial", "missing"])
 OK, REJECTED, PARTIAL, MISSING = range(4)
@@ -28,18 +27,34 @@ MEASURES = ("probability", "typicality", "distance")
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """What `Model.classify` found for each row. With `top` above 1, classes fill n × top arrays."""
+    """What `Model.classify` found for each row.
+
+    With `top` above 1, `label`, `index` and `probability` have the shape (n_samples, top).
+
+    Attributes
+    ----------
+    index : ndarray of shape (n_samples,)
+        The position of each label among the classes, or −1 for the status "missing".
+    probability : ndarray of shape (n_samples,)
+        The posterior of each label. NaN if the rule has no probabilities.
+    typicality : ndarray of shape (n_samples,)
+        The greatest typicality over the classes. NaN if the model has none.
+    distance : ndarray of shape (n_samples,)
+        The distance to the nearest class. NaN for a linear machine.
+
+    Examples
+    --------
+    >>> decisions = discrim.from_gaussians([0, 2], 1).classify([[0], [9]], reject=0.01)
+    >>> decisions.label.tolist(), decisions.status.tolist()
+    ([0, 1], ['ok', 'rejected'])
+    """
 
     classes: Array
-    #: The position of each label in `classes`, or −1 for a row with the status "missing".
     index: Array
-    #: The posterior of each label. NaN if the rule has no probabilities.
     probability: Array
-    #: The greatest typicality over the classes. NaN if the model needs calibration.
     typicality: Array
-    #: The distance to the nearest class. NaN for a linear machine.
     distance: Array
-    #: The position of each status in ("ok", "rejected", "partial", "missing").
+    #: The position of each status in STATUSES.
     status_code: Array
 
     @property
@@ -58,7 +73,18 @@ class Decisions:
         return len(self.index)
 
     def to_frame(self) -> "pl.DataFrame":
-        """A Polars frame: predicted, probability, typicality and status, then any runners-up."""
+        """Put the decisions in a data frame.
+
+        Returns
+        -------
+        polars.DataFrame
+            The label, probability, typicality and status, and then any runners-up.
+
+        Examples
+        --------
+        >>> discrim.from_gaussians([0, 2], 1).classify([[0]]).to_frame().columns
+        ['predicted', 'probability', 'typicality', 'status']
+        """
         import polars as pl
 
         def chosen(values: Array, index: Array) -> pl.Series:
@@ -82,148 +108,143 @@ class Decisions:
         return pl.DataFrame(columns)
 
 
-def classify(
-    model: "Model",
-    X: Matrix,
-    reject: float | None,
-    top: int,
-    max_distance: float | None,
-    measures: Collection[str] = MEASURES,
+class ClassifyOptions(NamedTuple):
+    """What `Model.classify` was asked for. Whatever is not among the `measures` is left as NaN."""
+
+    reject: float | None = None
+    top: int = 1
+    max_distance: float | None = None
+    measures: Collection[str] = MEASURES
+
+
+def classify_rows(
+    classifier: Classifier, classes: Array, X: Matrix, options: ClassifyOptions
 ) -> Decisions:
-    """See `Model.classify`. Whatever is not among the `measures` is left as NaN."""
-    _check(model, reject, top, max_distance)
-    (n, d), n_classes = X.shape, len(model.classes)
-    wishes = _Wishes(reject, min(top, n_classes), max_distance, measures)
-    shape = (n,) if wishes.top == 1 else (n, wishes.top)
-    whole: list[Any] = [
+    """`Model.classify`, for rows of derived features."""
+    top = min(integer(1).checked("top", options.top), len(classes))
+    options, (n, d) = options._replace(top=top), X.shape
+    whole = Rejection.of(classifier, options.reject, options.max_distance)
+    shape = (n,) if top == 1 else (n, top)
+    columns = (
         np.empty(shape, np.intp),
         np.empty(shape),
         np.empty(n),
         np.empty(n),
         np.empty(n, np.int8),
-    ]
+    )
 
     def fill(block: slice) -> None:
-        for rows, part, values in _by_pattern(model, X.part(block)):
-            found = _UNDECIDED if part is None else wishes.decide(part, values, part is model)
-            for column, entries in zip(whole, found, strict=True):
+        for rows, marginal, values in _by_pattern(classifier, X.part(block)):
+            if marginal is None:
+                found: tuple[Any, ...] = _UNDECIDED
+            elif marginal is classifier:
+                found = _decide(whole, values, options, OK)
+            else:
+                rejection = Rejection.of(marginal, options.reject, options.max_distance)
+                found = _decide(rejection, values, options, PARTIAL)
+            for column, entries in zip(columns, found, strict=True):
                 column[block][rows] = entries
 
-    width = n_classes + (0 if is_sparse(X.values) else d // 4)
-    parallel_map(fill, spans(n, min(1 << 15, max(512, (1 << 18) // width))), uses_blas=True)
-    return Decisions(model.classes, *whole)
+    width = len(classes) + (0 if is_sparse(X.values) else d // 4)
+    parallel_map(fill, gen_batches(n, min(1 << 15, max(512, (1 << 18) // width))), uses_blas=True)
+    return Decisions(classes, *columns)
 
 
-class _Wishes(NamedTuple):
-    """What `classify` was asked for."""
-
-    reject: float | None
-    top: int
-    max_distance: float | None
-    measures: Collection[str]
-
-    def decide(self, model: "Model", X: Matrix, complete: bool) -> tuple[Any, ...]:
-        """The arrays of `Decisions` for rows without holes. One value may stand for a column."""
-        index, probability, scores = self._choose(model, X)
-        typicality: Any = np.nan
-        distance: Any = np.nan
-        status: Any = OK if complete else PARTIAL
-        wants_distance = self.max_distance or "distance" in self.measures
-        if model.has_distances and (wants_distance or self.reject or "typicality" in self.measures):
-            squares, tails = model.squared_distances(X, scores), model.tails
-            if not model.priors.all():
-                # A class that is never chosen cannot vouch for a row.
-                squares[:, model.priors == 0] = np.inf
-            if wants_distance:
-                distance = np.sqrt(row_minima(squares)[:, 0])
-            if self.max_distance:
-                status = np.where(distance > self.max_distance, REJECTED, status)
-            if tails is not None and "typicality" in self.measures:
-                typicality = tails.greatest(squares)
-            if tails is not None and self.reject:
-                beyond = (squares > tails.limits(self.reject)).all(axis=1)
-                status = np.where(beyond, REJECTED, status)
-        return index, probability, typicality, distance, status
-
-    def _choose(self, model: "Model", X: Matrix) -> tuple[Array, Any, Array | None]:
-        """The first classes of each row, their posteriors, and the scores if they were needed."""
-        with_probability = "probability" in self.measures and model.gaussians is not None
-        if self.top == 1 and not with_probability and model.decision_rule is not None:
-            return best_classes(model.decision_rule, X, np.arange(len(model.classes))), np.nan, None
-        best, scores, totals = verdicts(model.rule, X)
-        if self.top == 1 and model.costs is None:
-            return best, 1 / totals, scores
-        index = _ranked(scores if model.costs is None else model.merits(X), self.top)
-        gaps = np.take_along_axis(scores, np.column_stack([best, index]), axis=1)
-        probability = np.exp(gaps[:, 1:] - gaps[:, :1]) / totals[:, None]
-        kept = np.s_[:, 0] if self.top == 1 else np.s_[:]
-        return index[kept], probability[kept] if with_probability else np.nan, scores
+def _decide(
+    rejection: Rejection, X: Matrix, options: ClassifyOptions, status: Any
+) -> tuple[Any, ...]:
+    """The arrays of `Decisions` for complete rows. One value may stand for a column."""
+    classifier = rejection.classifier
+    index, probability, scores = _choose(classifier, X, options)
+    typicality: Any = np.nan
+    distance: Any = np.nan
+    squared = None
+    if classifier.has("distances") and {"distance", "typicality"} & set(options.measures):
+        if scores is not None:
+            squared = classifier.estimate.recover_distances(classifier.posterior_rule, scores)
+        if squared is None:
+            squared = classifier.estimate.squared_distances(X)
+        if not classifier.policy.priors.all():
+            squared[:, classifier.policy.priors == 0] = np.inf
+        if "distance" in options.measures:
+            distance = np.sqrt(row_minima(squared)[:, 0])
+        if "typicality" in options.measures and classifier.distance_distribution is not None:
+            typicality = classifier.distance_distribution.greatest_p_value(squared)
+    if rejection.limits:
+        status = np.where(rejection.rejects(X, squared), REJECTED, status)
+    return index, probability, typicality, distance, status
 
 
-def _check(model: "Model", reject: Any, top: Any, max_distance: Any) -> None:
-    if not isinstance(top, int | np.integer) or top < 1:
-        raise DataError(f"top must be a whole number from 1, not {top!r}.")
-    if max_distance is not None:
-        model.require_distances()
-        if not (isinstance(max_distance, Real) and float(max_distance) > 0):
-            raise DataError(f"max_distance must be positive, not {max_distance!r}.")
-    if reject is None:
-        return
-    if not (isinstance(reject, Real) and 0 < float(reject) < 1):
-        raise DataError(f"reject must be a level between 0 and 1, such as 0.01, not {reject!r}.")
-    model.require_tails()
+def _choose(
+    classifier: Classifier, X: Matrix, options: ClassifyOptions
+) -> tuple[Array, Any, Array | None]:
+    """The best classes of each row, their posteriors, and the scores behind those if any."""
+    rule, top = classifier.decision_rule, options.top
+    if "probability" not in options.measures or not classifier.has("probabilities"):
+        if top == 1:
+            return predict_labels(rule, X, np.arange(rule.n_outputs)), np.nan, None
+        return _ranked(compute_scores(rule, X), top), np.nan, None
+    best, scores, normalizers = argmax_with_normalizer(classifier.posterior_rule, X)
+    if classifier.policy.costs is None and top == 1:
+        return best, 1 / normalizers, scores
+    index = _ranked(scores if classifier.policy.costs is None else compute_scores(rule, X), top)
+    gaps = np.take_along_axis(scores, np.column_stack([best, index]), axis=1)
+    probability = np.exp(gaps[:, 1:] - gaps[:, :1]) / normalizers[:, None]
+    kept = np.s_[:, 0] if top == 1 else np.s_[:]
+    return index[kept], probability[kept], scores
 
 
 def _by_pattern(
-    model: "Model", X: Matrix
-) -> Iterator[tuple[slice | Array, "Model | None", Matrix]]:
-    """Rows that lack the same features, each with the model that can decide them.
+    classifier: Classifier, X: Matrix
+) -> Iterator[tuple[slice | Array, Classifier | None, Matrix]]:
+    """Rows that lack the same features, each with the classifier that can decide them.
 
-    All incomplete rows come first with no model, and then again if there is one.
+    All incomplete rows come first with no classifier, and then again if there is one.
     """
     n, d = X.shape
     if is_sparse(X.values):
-        holed = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
+        incomplete = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
     else:
         if on_device(X.values):
             X = replace(X, values=X.dense())
         elif not isinstance(X.values, np.ndarray):
-            X = replace(X, values=choice.for_rows(X.values).read(X, slice(None)))
+            X = replace(X, values=dispatch.for_rows(X.values).read(X, slice(None)))
         whole = X.values.dtype.kind != "f" or np.isfinite(X.values).all()
-        holed = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
-    if not len(holed):
-        yield slice(None), model, X
+        incomplete = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
+    if not len(incomplete):
+        yield slice(None), classifier, X
         return
-    yield (holed := np.unique(holed)), None, X
-    if len(complete := np.delete(np.arange(n), holed)):
-        yield complete, model, X.take(complete)
-    for part in spans(len(holed), max(1, (1 << 20) // d)):
-        X.check(values := X.dense(holed[part]), holed[part], missing_ok=True)
-        for rows, marginal, filled in _marginals(model, values):
-            yield holed[part][rows], marginal, filled
+    yield (incomplete := np.unique(incomplete)), None, X
+    if len(complete := np.delete(np.arange(n), incomplete)):
+        yield complete, classifier, X.take(complete)
+    for part in gen_batches(len(incomplete), max(1, (1 << 20) // d)):
+        X.check(values := X.dense(incomplete[part]), incomplete[part], missing_ok=True)
+        for rows, marginal, filled in _marginals(classifier, values):
+            yield incomplete[part][rows], marginal, filled
 
 
-def _marginals(model: "Model", values: Array) -> Iterator[tuple[Array, "Model", Matrix]]:
-    """Incomplete rows by pattern. Those that no model can decide are left out."""
-    if (gaussians := model.gaussians) is None:
+def _marginals(classifier: Classifier, values: Array) -> Iterator[tuple[Array, Classifier, Matrix]]:
+    """Incomplete rows by pattern. Those that no classifier can decide are left out."""
+    if not classifier.has("density"):
         return
+    density = classifier.density("marginal")
     absent = np.isnan(values)
-    filled = np.where(absent, model.rule.center, values)
+    filled = np.where(absent, median_center(density.means), values)
     _, numbers = np.unique(np.packbits(absent, axis=1), axis=0, return_inverse=True)
     for rows in np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1]):
-        lacking = absent[rows[0], gaussians.used]
+        lacking = absent[rows[0], density.used]
         if not lacking.any():
-            yield rows, model, Matrix(filled[rows])
+            yield rows, classifier, Matrix(filled[rows])
         elif not lacking.all():
-            yield rows, model.marginal(~absent[rows[0]]), Matrix(filled[rows])
+            yield rows, classifier.marginal(~absent[rows[0]]), Matrix(filled[rows])
 
 
-def _ranked(merits: Array, top: int) -> Array:
+def _ranked(scores: Array, top: int) -> Array:
     """The positions of the first `top` classes of each row."""
     # A class that is ruled out still ranks above one that is already taken.
-    merits = np.maximum(merits, np.finfo(np.float64).min, order="C")
-    index = np.empty((len(merits), top), np.intp)
+    scores = np.maximum(scores, np.finfo(np.float64).min, order="C")
+    index = np.empty((len(scores), top), np.intp)
     for place in range(top):
-        index[:, place] = merits.argmax(axis=1)
-        merits[np.arange(len(merits)), index[:, place]] = -np.inf
+        index[:, place] = scores.argmax(axis=1)
+        scores[np.arange(len(scores)), index[:, place]] = -np.inf
     return index

@@ -1,101 +1,80 @@
 """The Model: what was fitted, and every answer that it gives about rows."""
 
+import io
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, wraps
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Annotated, Any, cast
 
 import numpy as np
 
-from discrim.engine import posterior
-from discrim.engine.asks import Ask
-from discrim.engine.encoding import encode
-from discrim.engine.factors import Diagonal
-from discrim.engine.forms import Form, Linear, Nearest, Quadratic
-from discrim.engine.one_row import best_of_one
-from discrim.engine.scoring import best_classes, scores_of
-from discrim.inputs.arrays import (
-    AnyArray,
-    Array,
-    Frozen,
-    beside,
-    is_dask,
-    namespace,
-    on_device,
-    to_host,
-)
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.labels import class_positions
-from discrim.inputs.matrix import Matrix, as_matrix, spans
-from discrim.inputs.sources import as_batch, no_rows
-from discrim.inputs.threads import parallel_map
-from discrim.model import decisions, sampling, summary, templates
+from discrim.backends.encoding import encode
+from discrim.backends.one_row import one_row_predictor
+from discrim.backends.outputs import Output
+from discrim.backends.scoring import compute_scores, predict_labels
+from discrim.data.labels import class_positions, missing_labels, sort_classes
+from discrim.data.matrix import Matrix
+from discrim.data.schema import Schema, Transform, derive
+from discrim.data.sources import as_batch, no_rows
+from discrim.densities.base import Canonical, Discriminants, Estimate
+from discrim.densities.typicality import DistanceCalibration
+from discrim.errors import DataError, Unsupported
+from discrim.model.archive import read_archive, write_archive
 from discrim.model.canonical import canonical_axes
-from discrim.model.discriminants import Discriminants
-from discrim.model.gaussians import Canonical, Gaussians
-from discrim.model.priors import as_costs, as_priors, equivalent_weights, kind_of_priors, log_priors
-from discrim.model.settings import Settings
-from discrim.model.typicality import Calibration, Tails, formula_tails
+from discrim.model.classifier import Classifier
+from discrim.model.decisions import ClassifyOptions, Decisions, classify_rows
+from discrim.model.fit_info import Candidate, FitInfo
+from discrim.model.policy import DecisionPolicy
+from discrim.model.priors import as_costs, as_priors
+from discrim.model.summary import describe_model
 from discrim.moments import Moments
-
-
-class Candidate(NamedTuple):
-    """A setting that was cross-validated, with its error rate and Brier score."""
-
-    method: str
-    pooling: float
-    shrinkage: float | str
-    error: float
-    brier: float
-
-
-def _on_rows(method: Callable[["Model", Matrix], AnyArray]) -> Callable[["Model", Any], AnyArray]:
-    """Let a method of a checked Matrix take any X. A Dask collection gives a lazy result."""
-
-    @wraps(method)
-    def call(self: "Model", X: Any) -> AnyArray:
-        if is_dask(X):
-            from discrim.inputs.cluster import map_partitions
-
-            return map_partitions(call, self, X)
-        return method(self, self.rows(X))
-
-    return call
+from discrim.rules.base import LinearRule, PolynomialRule
+from discrim.settings import Settings, prior_kind
+from discrim.util.arrays import AnyArray, Array, is_dask
+from discrim.util.records import Record, Sizes, ensure
+from discrim.util.text import listing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model(Frozen):
+class Model(Record, tag="Model"):
     """A fitted classifier. It is immutable, and safe to share between threads.
 
-    X is anything that `fit` takes. Named columns are matched to `features` by name, and columns
-    of results follow `classes`.
+    Its methods take any X that `fit` takes, and give a lazy result for a Dask collection. Named
+    columns are matched to `features` by name, and the columns of results follow `classes`.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (n_classes,)
+        The sorted labels.
+
+    Examples
+    --------
+    >>> discrim.fit(X, y, "lda")
+    lda: 3 classes, 4 features, fitted on 150 rows
+      class       rows  prior
+      setosa        50  0.333
+      versicolor    50  0.333
+      virginica     50  0.333
     """
 
-    #: The sorted labels.
-    classes: Array
-    #: The column names, or None if the training rows had none.
-    features: tuple[str, ...] | None
-    #: The method and its options. After tuning, they are the ones chosen.
-    settings: Settings
-    priors: Array
-    #: The K × d class means, or templates.
-    means: Array
-    #: The scoring function, from which labels, posteriors and boundaries all come.
-    rule: Form
-    #: None for the linear machines and for templates.
-    gaussians: Gaussians | None = None
-    #: None for a model built from parameters.
-    moments: Moments | None = None
-    #: Every warning of the fit.
-    notes: tuple[str, ...] = ()
-    #: The shrinkage in effect: one number, or one for each class.
-    shrinkage: Array | None = None
-    #: The perceptron's mistakes in each epoch.
-    epoch_errors: Array | None = None
-    #: What tuning compared, with its choice first and the rest by error.
-    ranking: tuple[Candidate, ...] = ()
-    costs: Array | None = None
-    calibration: Calibration | None = None
+    classes: Annotated[Array, "label K"]
+    #: The columns that it takes.
+    inputs: Schema
+    #: From those to the derived features, in which `estimate` and the moments are.
+    preprocess: tuple[Transform, ...]
+    estimate: Estimate
+    policy: DecisionPolicy
+    info: FitInfo
+
+    @property
+    def features(self) -> tuple[str, ...] | None:
+        """The column names, or None if the training rows had none."""
+        return self.inputs.features
+
+    @property
+    def n_features(self) -> int:
+        """How many columns the model takes."""
+        return self.inputs.n_features
 
     @property
     def method(self) -> str:
@@ -103,103 +82,232 @@ class Model(Frozen):
         return self.settings.method
 
     @property
-    def n_features(self) -> int:
-        """How many columns the model takes."""
-        return int(self.means.shape[1])
+    def settings(self) -> Settings:
+        """The method and its options. After tuning, they are the ones chosen."""
+        return self.info.settings
 
-    def __repr__(self) -> str:
-        return summary.describe(self)
+    @property
+    def priors(self) -> Array:
+        """The prior probability of each class."""
+        return self.policy.priors
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+    @property
+    def costs(self) -> Array | None:
+        """The K × K costs, with the true class down the rows, or None."""
+        return self.policy.costs
 
-    def rows(self, X: Any) -> Matrix:
-        """X, checked against the model's features."""
-        rows = as_matrix(X, self.features or ())
-        if rows.shape[1] != self.n_features:
-            raise DataError(
-                f"X has {rows.shape[1]:,} features, but the model expects {self.n_features:,}."
+    @property
+    def means(self) -> Array:
+        """The K × d class means, or templates, after any preprocessing."""
+        return self.estimate.means
+
+    @property
+    def moments(self) -> Moments | None:
+        """The moments that it was fitted to. None for a model built from parameters."""
+        return self.info.moments
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Every warning of the fit."""
+        return self.info.notes
+
+    @property
+    def shrinkage(self) -> Array | None:
+        """The shrinkage in effect: one number, or one for each class."""
+        return self.info.shrinkage
+
+    @property
+    def epoch_errors(self) -> Array | None:
+        """The perceptron's mistakes in each epoch."""
+        return self.info.epoch_errors
+
+    @property
+    def ranking(self) -> tuple[Candidate, ...]:
+        """What tuning compared, with its choice first and the rest by error."""
+        return self.info.ranking
+
+    @cached_property
+    def discriminants(self) -> Discriminants:
+        """Each class's W, w and w0, with g(x) = xᵀWx + wᵀx + w0 after any preprocessing."""
+        log_priors = replace(self.policy, costs=None).equivalent_log_priors()
+        if log_priors is None:
+            raise Unsupported(
+                "Under priors other than those that it was calibrated with, this model's scores "
+                "are not polynomials. Give the priors when fitting."
             )
-        return rows
+        if (found := self.estimate.discriminants(self.classes, log_priors)) is None:
+            raise Unsupported(f"The scores of {self.settings} are neither linear nor quadratic.")
+        return found
+
+    @cached_property
+    def canonical(self) -> Canonical:
+        """The `center`, `axes` and between-class `variances` behind `transform`."""
+        return canonical_axes(self.classifier, self.moments)
 
     def predict(self, X: Any) -> AnyArray:
-        """The class of each row: of greatest score, or of least expected cost under costs."""
+        """Predict the class of each row: the likeliest, or under costs the least costly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes`. An exact tie goes to the first.
+
+        Examples
+        --------
+        >>> discrim.fit(X, y, "lda").predict([[5.0, 3.4, 1.5, 0.2]]).tolist()
+        ['setosa']
+        """
         if type(X) is np.ndarray and X.shape == self._one_row and X.dtype.kind in "fiu":
-            best = self._best_of_one(X[0])
+            best = self._predict_one(X[0])
             if best >= 0:
                 return self.classes[best : best + 1].copy()
-        return self._predict(X)
+        return self._answer(X, Model._predict)
 
-    @cached_property
-    def _one_row(self) -> tuple[int, int] | None:
-        plain = self.costs is None and not isinstance(self.rule, Nearest)
-        return (1, self.n_features) if plain else None
+    def scores(self, X: Any) -> AnyArray:
+        """Compute the discriminant scores g_k(x), up to a constant for each row.
 
-    @cached_property
-    def _best_of_one(self) -> Callable[[Array], int]:
-        return best_of_one(self.rule)
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
 
-    @_on_rows
-    def _predict(self, X: Matrix) -> AnyArray:
-        if self.decision_rule is not None:
-            return best_classes(self.decision_rule, X, self.classes)
-        best = self._in_blocks(X, lambda rows: namespace(m := self.merits(rows)).argmax(m, axis=1))
-        labels = self.classes[to_host(best)]
-        return beside(labels, best) if labels.dtype.kind in "biuf" else labels
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The greatest in a row is that of its likeliest class.
 
-    @_on_rows
-    def scores(self, X: Matrix) -> AnyArray:
-        """The n × K discriminants g_k(x), up to a constant for each row."""
-        return scores_of(self.rule, X)
+        Examples
+        --------
+        >>> scores = discrim.from_gaussians([0, 2], 1).scores([[3]])
+        >>> scores[:, 1] - scores[:, 0]
+        array([4.])
+        """
+        return self._answer(X, Model._scores)
 
-    @_on_rows
-    def predict_proba(self, X: Matrix) -> AnyArray:
-        """The n × K posterior probabilities."""
-        self.require_gaussians("probabilities")
-        return scores_of(self.rule, X, Ask.POSTERIORS)
+    def predict_proba(self, X: Any) -> AnyArray:
+        """Compute the posterior probabilities.
 
-    @_on_rows
-    def predict_log_proba(self, X: Matrix) -> AnyArray:
-        """The logarithms of the posteriors, exact however small those are."""
-        self.require_gaussians("probabilities")
-        return scores_of(self.rule, X, Ask.LOG_POSTERIORS)
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
 
-    @_on_rows
-    def distances(self, X: Matrix) -> AnyArray:
-        """The n × K distances, not squared: by the metric if there is one, else Mahalanobis."""
-        if self.settings.metric == "cosine":
-            return templates.cosine_distances(self.rule, X)
-        if isinstance(self.rule, Nearest):
-            return scores_of(self.rule, X, Ask.MAGNITUDES)
-        return scores_of(self.distance_form, X, Ask.DISTANCES)
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Each row sums to 1.
 
-    @_on_rows
-    def typicality(self, X: Matrix) -> AnyArray:
-        """For each row and class, the chance that a true member lies at least this far from it."""
-        tails = self.require_tails()
+        Examples
+        --------
+        >>> discrim.fit(X, y, "lda").predict_proba(X[70:71]).round(4)
+        array([[0.    , 0.2532, 0.7468]])
+        """
+        return self._answer(X, Model._posteriors, Output.POSTERIORS)
 
-        def of_block(rows: Matrix) -> AnyArray:
-            squares = self.squared_distances(rows)
-            return beside(tails.each(to_host(squares)), squares)
+    def predict_log_proba(self, X: Any) -> AnyArray:
+        """Compute the logarithms of the posteriors, exactly however small those are.
 
-        return self._in_blocks(X, of_block)
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
 
-    @_on_rows
-    def log_density(self, X: Matrix) -> AnyArray:
-        """ln p(x), of the mixture of the classes by their priors, in the features in use."""
-        gaussians = self.require_gaussians("density")
-        heights = gaussians.log_normalizers() + log_priors(self.priors)
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Natural logarithms.
 
-        def of_block(rows: Matrix) -> AnyArray:
-            squares = gaussians.squared_distances(rows)
-            return posterior.log_sum_exp(beside(heights, squares) - 0.5 * squares)
+        Examples
+        --------
+        >>> discrim.from_gaussians([0, 2], 1).predict_log_proba([[1001]])
+        array([[-2000.,     0.]])
+        """
+        return self._answer(X, Model._posteriors, Output.LOG_POSTERIORS)
 
-        return self._in_blocks(X, of_block)
+    def distances(self, X: Any) -> AnyArray:
+        """Compute each row's distance to each class: by the model's metric, or Mahalanobis.
 
-    @_on_rows
-    def transform(self, X: Matrix) -> AnyArray:
-        """The canonical scores: at most K − 1 columns, each of unit variance within classes."""
-        return scores_of(self._projection, X, Ask.VALUES)
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The distances, not squared.
+
+        Examples
+        --------
+        >>> discrim.from_templates([[0, 0], [3, 0]]).distances([[3, 4]])
+        array([[5., 4.]])
+        """
+        return self._answer(X, Model._distances)
+
+    def typicality(self, X: Any) -> AnyArray:
+        """Compute the probability that a true member of a class lies at least this far from it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            A p-value for each row and class.
+
+        Examples
+        --------
+        >>> discrim.from_gaussians([0, 2], 1).typicality([[2]]).round(4)
+        array([[0.0455, 1.    ]])
+        """
+        return self._answer(X, Model._typicality)
+
+    def log_density(self, X: Any) -> AnyArray:
+        """Compute ln p(x), of the mixture of the classes by their priors.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log density, in the features that the model uses.
+
+        Examples
+        --------
+        >>> discrim.from_gaussians([-1, 1], 1).log_density([[0]]).round(4)
+        array([-1.4189])
+        """
+        return self._answer(X, Model._log_density)
+
+    def transform(self, X: Any) -> AnyArray:
+        """Project the rows on the canonical axes, each of unit variance within classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_axes)
+            The canonical scores. There are at most n_classes − 1 axes.
+
+        Examples
+        --------
+        >>> discrim.fit(X, y, "lda").transform(X[:1]).round(3)
+        array([[-8.062, -0.3  ]])
+        """
+        return self._answer(X, Model._transform)
 
     def classify(
         self,
@@ -208,180 +316,264 @@ class Model(Frozen):
         top: int = 1,
         *,
         max_distance: float | None = None,
-    ) -> decisions.Decisions:
+    ) -> Decisions:
         """Decide every row, and give it a status.
 
-        A Gaussian model decides a row with missing features from those present, exactly. A row
-        is rejected if its greatest typicality is below the level `reject`, or if it is farther
-        than `max_distance` from every class. `top` asks for that many classes, best first.
+        A model with a density decides a row with missing features from those present, exactly.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows. NaN is a missing value.
+        reject : float, optional
+            Reject a row whose greatest typicality is below this level, such as 0.01.
+        top : int, default 1
+            How many classes to give for each row, best first.
+        max_distance : float, optional
+            Reject a row that is farther than this from every class.
+
+        Returns
+        -------
+        Decisions
+            Each row's label, probability, typicality and status.
+
+        Examples
+        --------
+        >>> rows = [[5.0, 3.4, 1.5, 0.2], [5.0, np.nan, 1.5, 0.2], [50, 3.4, 1.5, 0.2]]
+        >>> discrim.fit(X, y, "lda").classify(rows, reject=0.01).status.tolist()
+        ['ok', 'partial', 'rejected']
         """
-        return decisions.classify(self, self.rows(X), reject, top, max_distance)
+        options = ClassifyOptions(reject, top, max_distance)
+        return classify_rows(self.classifier, self.classes, self.design_matrix(X), options)
 
     def sample(self, n: Any, seed: Any = None) -> tuple[Array, Array]:
-        """Rows and labels drawn from the model. `n` is a total, or a count for each class."""
-        gaussians, rng = self.require_gaussians("samples"), np.random.default_rng(seed)
-        codes = sampling.classes_of(n, self.priors, rng)
-        return sampling.rows_of(gaussians, codes, rng), self.classes[codes]
+        """Draw random rows from the classes' densities.
+
+        Parameters
+        ----------
+        n : int or sequence of int
+            A total, to be shared by the priors, or a count for each class.
+        seed : int or numpy.random.Generator, optional
+            Makes the draw repeatable.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows.
+        y : ndarray of shape (n_samples,)
+            Their labels.
+
+        Examples
+        --------
+        >>> rows, labels = discrim.from_gaussians([[0, 0], [4, 2]], 1).sample([2, 1], seed=0)
+        >>> rows.shape, labels
+        ((3, 2), array([0, 0, 1]))
+        """
+        density, rng = self.classifier.density("samples"), np.random.default_rng(seed)
+        codes = _sampled_classes(n, self.priors, rng)
+        rows = density.sample(codes, rng)
+        for step in reversed(self.preprocess):
+            rows = step.inverse(rows)
+        return rows, self.classes[codes]
 
     def with_priors(self, priors: Any) -> "Model":
-        """This model under other priors: a sequence, a mapping by label, or "equal"."""
-        gaussians = self.require_gaussians("priors")
-        values = as_priors(priors, self.classes, gaussians.weights)
-        settings = replace(self.settings, priors=kind_of_priors(priors))
-        if self.method == "minimum-distance" and settings.priors != "equal":
+        """Give this model other priors, with no refit.
+
+        Parameters
+        ----------
+        priors : sequence, mapping, "equal" or None
+            In the order of `classes`, or by label. None gives the class proportions.
+
+        Returns
+        -------
+        Model
+            A new model.
+
+        Examples
+        --------
+        >>> discrim.from_gaussians([0, 2], 1).with_priors([9, 1]).predict_proba([[1]])
+        array([[0.9, 0.1]])
+        """
+        self.classifier.require("probabilities", "priors")
+        settings = replace(self.settings, priors=prior_kind(priors))
+        if settings.spec.equal_priors and settings.priors != "equal":
             raise DataError(
-                "minimum-distance has equal priors by definition. "
+                f"{self.method} has equal priors by definition. "
                 "Fit isotropic or lda for the same rule with priors."
             )
-        return replace(self, priors=values, settings=settings, rule=self._deciding.rule(values))
+        sizes = np.ones(len(self.classes)) if self.moments is None else self.moments.weights
+        policy = replace(self.policy, priors=as_priors(priors, self.classes, sizes))
+        return replace(self, policy=policy).with_info(settings=settings)
 
     def with_costs(self, costs: Any) -> "Model":
-        """This model, deciding by least expected cost. Rows of `costs` are the true class."""
-        self.require_gaussians("probabilities to weigh costs by")
-        return replace(self, costs=None if costs is None else as_costs(costs, self.classes))
+        """Let this model decide by least expected cost, with no refit.
+
+        Parameters
+        ----------
+        costs : array-like of shape (n_classes, n_classes) or None
+            ``costs[i][j]`` is paid for calling a row of class i class j. None removes the costs.
+
+        Returns
+        -------
+        Model
+            A new model, with the same posteriors.
+
+        Examples
+        --------
+        >>> discrim.from_gaussians([0, 2], 1).with_costs([[0, 1], [10, 0]]).predict([[0.5]])
+        array([1])
+        """
+        self.classifier.require("probabilities", "probabilities to weigh costs by")
+        return self.with_policy(costs=None if costs is None else as_costs(costs, self.classes))
 
     def calibrated(self, X: Any, y: Any) -> "Model":
-        """This model, with typicality from rows that it was not fitted on, however distributed."""
-        batch = as_batch(self.rows(X), y)
+        """Calibrate typicality on rows that the model was not fitted to.
+
+        The result holds its level whatever the distribution of the classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Held-out rows of every class.
+        y : array-like of shape (n_samples,)
+            Their labels.
+
+        Returns
+        -------
+        Model
+            A new model.
+
+        Examples
+        --------
+        >>> model = discrim.fit(X[::2], y[::2], "diagonal").calibrated(X[1::2], y[1::2])
+        >>> model.classify([[50, 3.4, 1.5, 0.2]], reject=0.05).status.tolist()
+        ['rejected']
+        """
+        self.classifier.require("distances")
+        batch = as_batch(self.design_matrix(X), y)
         if not len(batch):
             raise no_rows()
         classes, codes, _ = encode(batch.y, batch.X)
-        owners = class_positions(self.classes, classes)[codes]
+        codes = class_positions(self.classes, classes)[codes]
         if len(classes) < len(self.classes):
-            absent = listing("class", np.delete(self.classes, owners))
+            absent = listing("class", np.delete(self.classes, codes))
             raise DataError(f"Calibration needs rows of every class, and has none of {absent}.")
-
-        def own(rows: Matrix) -> Array:
-            first, squares = rows.start - batch.X.start, to_host(self.squared_distances(rows))
-            return squares[np.arange(len(squares)), owners[first : first + len(squares)]]
-
-        return replace(self, calibration=Calibration(self._in_blocks(batch.X, own), owners))
-
-    @cached_property
-    def discriminants(self) -> Discriminants:
-        """Each class's W, w and w0, with g(x) = xᵀWx + wᵀx + w0 in the user's coordinates."""
-        if self.gaussians is not None:
-            return Discriminants.of_gaussians(self.classes, self._deciding, self.priors)
-        if not isinstance(self.rule, Linear):
-            raise DataError(f"The scores of {self.settings} are neither linear nor quadratic.")
-        return Discriminants.of_linear(self.classes, self.rule)
-
-    @cached_property
-    def canonical(self) -> Canonical:
-        """The `center`, `axes` and between-class `variances` behind `transform`."""
-        center, axes, variances = canonical_axes(self.gaussians, self.moments, self.means)
-        return Canonical(center, axes[:, : self.settings.rank], variances[: self.settings.rank])
+        distances = self.classifier.own_distances(batch.X, codes)
+        return self.with_policy(distances=DistanceCalibration(distances, codes))
 
     # What follows serves the rest of the package.
 
     @cached_property
-    def decision_rule(self) -> Form | None:
-        """The form whose greatest score is the decision, or None if the costs allow none."""
-        if self.costs is None:
-            return self.rule
-        weights = equivalent_weights(self.costs)
-        if weights is None or not (weights * self.priors).any():
-            return None
-        return self._deciding.rule(weights * self.priors)
-
-    def merits(self, X: Matrix) -> AnyArray:
-        """n × K numbers whose first greatest is the decision."""
-        if self.decision_rule is not None:
-            return scores_of(self.decision_rule, X)
-        posteriors = scores_of(self.rule, X, Ask.POSTERIORS)
-        return posteriors @ beside(-np.asarray(self.costs), posteriors)
+    def classifier(self) -> Classifier:
+        """The estimate under the policy: what answers for rows of derived features."""
+        return Classifier(self.estimate, self.policy, self.settings)
 
     @property
-    def has_distances(self) -> bool:
-        """Whether the model has a notion of distance. The linear machines have none."""
-        return self.gaussians is not None or self.settings.metric is not None
+    def derived(self) -> Schema:
+        """The features after preprocessing."""
+        return self.preprocess[-1].outputs if self.preprocess else self.inputs
 
-    def squared_distances(self, X: Matrix, scores: Array | None = None) -> AnyArray:
-        """The squares of `distances`. The rows' `scores`, if they are at hand, may save a pass."""
-        if self.settings.metric == "cosine" or isinstance(self.rule, Nearest):
-            return self.distances(X) ** 2
-        own = isinstance(self.rule, Quadratic) and not (self.settings.rank or self.settings.metric)
-        if scores is not None and own and self.priors.all():
-            return np.abs(2 * (self.rule.bias - scores))
-        return scores_of(self.distance_form, X, Ask.SQUARES)
+    def design_matrix(self, X: Any) -> Matrix:
+        """The derived features of X."""
+        return derive(self.preprocess, self.inputs.match(X))
 
-    @cached_property
-    def tails(self) -> Tails | None:
-        """The distribution of true members' distances, if it is known."""
-        if self.calibration is not None:
-            return self.calibration.tails(len(self.classes))
-        return None if self.gaussians is None else formula_tails(self.gaussians)
+    def with_policy(self, **changes: Any) -> "Model":
+        """This model, with other fields in its `DecisionPolicy`."""
+        return replace(self, policy=replace(self.policy, **changes))
 
-    def marginal(self, present: Array) -> "Model":
-        """The model of the columns in the mask `present`."""
-        gaussians = self.require_gaussians("answer for missing features").marginal(present)
-        deciding = gaussians if self.settings.rank is None else self._deciding.marginal(present)
-        model = replace(self, gaussians=gaussians, rule=deciding.rule(self.priors))
-        vars(model)["_deciding"] = deciding
-        return model
+    def with_info(self, **changes: Any) -> "Model":
+        """This model, with other fields in its `FitInfo`."""
+        return replace(self, info=replace(self.info, **changes))
 
-    def require_gaussians(self, what: str) -> Gaussians:
-        """The Gaussians, or an error that says that the model has no `what`."""
-        if self.gaussians is None:
-            raise DataError(
-                f"{self.settings} is a rule with no probability model, so it has no {what}. "
-                "Use its scores, or a Gaussian method such as lda."
-            )
-        return self.gaussians
+    def without_preprocessing(self) -> "Model":
+        """The same classifier, as a model that takes the derived features."""
+        return replace(self, inputs=self.derived, preprocess=()) if self.preprocess else self
 
-    def require_distances(self) -> None:
-        """Refuse if the model has no distances."""
-        if not self.has_distances:
-            self.require_gaussians("distances")
+    def _answer(self, X: Any, method: Callable[..., AnyArray], *arguments: Any) -> AnyArray:
+        if not is_dask(X):
+            return method(self, self.design_matrix(X), *arguments)
+        from discrim.data.partitions import map_partitions
 
-    def require_tails(self) -> Tails:
-        """The `tails`, or an error that says how to get them."""
-        self.require_distances()
-        if self.tails is None:
-            raise DataError(
-                f"No formula gives the typicality of this {self.method} model, so it needs "
-                "calibration. Fit it with calibrate=True (--calibrate on the command line), "
-                "or call calibrated(X, y) with held-out rows."
-            )
-        return self.tails
+        return map_partitions(lambda model, part: model._answer(part, method, *arguments), self, X)
 
     @cached_property
-    def _deciding(self) -> Gaussians:
-        gaussians = self.require_gaussians("probabilities")
-        return gaussians if self.settings.rank is None else gaussians.projected(self.settings.rank)
+    def _one_row(self) -> tuple[int, int] | None:
+        """The shape of input that has a path of its own, as one row leaves no time for a pass."""
+        plain = not self.preprocess and self.classifier.decision_rule.polynomial() is not None
+        return (1, self.n_features) if plain else None
 
     @cached_property
-    def distance_form(self) -> Quadratic:
-        """The form that scores −½ of the squared Euclidean or Mahalanobis `distances`."""
-        self.require_distances()
-        gaussians = self.gaussians or templates.unit_spheres(self.means)
-        if self.settings.metric == "euclidean":
-            gaussians = replace(gaussians, factors=Diagonal(np.ones((1, len(gaussians.used)))))
-        return gaussians.distance_form
+    def _predict_one(self) -> Callable[[Array], int]:
+        return one_row_predictor(cast(PolynomialRule, self.classifier.decision_rule))
+
+    def _predict(self, X: Matrix) -> AnyArray:
+        return predict_labels(self.classifier.decision_rule, X, self.classes)
+
+    def _scores(self, X: Matrix) -> AnyArray:
+        return compute_scores(self.classifier.score_rule, X)
+
+    def _posteriors(self, X: Matrix, output: Output) -> AnyArray:
+        self.classifier.require("probabilities")
+        return compute_scores(self.classifier.posterior_rule, X, output)
+
+    def _distances(self, X: Matrix) -> AnyArray:
+        self.classifier.require("distances")
+        return self.estimate.distances(X)
+
+    def _typicality(self, X: Matrix) -> AnyArray:
+        return self.classifier.typicality(X)
+
+    def _log_density(self, X: Matrix) -> AnyArray:
+        return self.classifier.log_density(X)
+
+    def _transform(self, X: Matrix) -> AnyArray:
+        return compute_scores(self._projection, X, Output.PROJECTION)
 
     @cached_property
-    def _projection(self) -> Linear:
+    def _projection(self) -> LinearRule:
         center, axes, _ = self.canonical
         if not axes.size:
-            raise DataError("There are no canonical axes: every feature is constant.")
-        return Linear(center, axes, np.zeros(axes.shape[1]))
+            raise Unsupported("There are no canonical axes: every feature is constant.")
+        return LinearRule(center, axes, np.zeros(axes.shape[1]))
 
-    def _in_blocks(self, X: Matrix, function: Callable[[Matrix], AnyArray]) -> AnyArray:
-        """Apply a function that has n × K temporaries to few enough rows at a time."""
-        blocks = spans(X.shape[0], max(1024, (1 << 18) // len(self.classes)))
-        if len(blocks) <= 1:
-            return function(X)
-        if on_device(X.values):
-            parts = [function(X.part(rows)) for rows in blocks]
-            return namespace(parts[0]).concat(parts)
-        first = function(X.part(blocks[0]))
-        result = np.empty_like(first, shape=(X.shape[0], *first.shape[1:]))
+    def __repr__(self) -> str:
+        return describe_model(
+            self.classes, self.inputs, self.preprocess, self.classifier, self.info
+        )
 
-        def fill(rows: slice) -> None:
-            result[rows] = function(X.part(rows)) if rows.start else first
+    def __getstate__(self) -> tuple[bytes, list[Any]]:
+        """A pickle holds the model file, so it survives upgrades as that does."""
+        file = io.BytesIO()
+        objects = write_archive(self, file)
+        return file.getvalue(), objects
 
-        parallel_map(fill, blocks, uses_blas=True)
-        return result
+    def __setstate__(self, state: Any) -> None:
+        content, objects = state
+        model = read_archive(io.BytesIO(content), Model, "The pickle", objects)
+        vars(self).update({f.name: getattr(model, f.name) for f in fields(self)})
+
+    def _check(self, sizes: Sizes) -> None:
+        classes, d = self.classes, self.derived.n_features
+        ensure(len(classes) >= 2 and not missing_labels(classes).any(), "wrong classes")
+        ensure(np.array_equal(sort_classes(classes)[0], classes), "classes out of order")
+        schemas = [self.inputs, *(step.outputs for step in self.preprocess)]
+        ensure([step.inputs for step in self.preprocess] == schemas[:-1], "wrong preprocessing")
+        ensure(self.means.shape[1] == d, "wrong number of features")
+        ensure(self.moments is None or self.moments.means.shape[1] == d, "wrong moments")
+        ensure(
+            self.costs is None or self.classifier.has("probabilities"),
+            "costs without probabilities",
+        )
+
+
+def _sampled_classes(n: Any, priors: Array, rng: np.random.Generator) -> Array:
+    """The class of each row, for a total `n` or a count for each class."""
+    counts = np.asarray(n)
+    if counts.dtype.kind not in "iu" or counts.shape not in ((), priors.shape) or counts.min() < 0:
+        raise DataError(f"n must be a count, or {len(priors)} counts; got {n!r}.")
+    if counts.ndim:
+        return np.repeat(np.arange(len(counts)), counts)
+    return np.asarray(rng.choice(len(priors), int(counts), p=priors))
 
 
 def as_model(model: Any) -> Model:

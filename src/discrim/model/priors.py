@@ -1,30 +1,22 @@
 """Priors and costs, as callers write them."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from discrim.inputs.arrays import Array, as_floats
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.labels import class_positions
-
-
-def kind_of_priors(priors: Any) -> Literal["shares", "equal", "given"]:
-    """Where these priors come from."""
-    if isinstance(priors, str) and priors != "equal":
-        raise DataError(
-            f'priors must be "equal", a sequence or a mapping by label, not {priors!r}.'
-        )
-    return "shares" if priors is None else "equal" if isinstance(priors, str) else "given"
+from discrim.data.labels import class_positions
+from discrim.errors import DataError
+from discrim.settings import prior_kind
+from discrim.util.arrays import Array, as_floats
+from discrim.util.text import listing
 
 
 def as_priors(priors: Any, classes: Array, weights: Array) -> Array:
-    """Priors in the order of `classes`, summing to 1. None gives the shares of `weights`."""
-    if (kind := kind_of_priors(priors)) != "given":
-        return (
-            weights / weights.sum() if kind == "shares" else np.full(len(classes), 1 / len(classes))
-        )
+    """Priors in the order of `classes`, summing to 1. None gives the proportions of `weights`."""
+    if (kind := prior_kind(priors)) != "given":
+        weights = weights if kind == "shares" else np.ones(len(classes))
+        return np.asarray(weights / weights.sum())
     # A pandas series, such as value_counts(), is a mapping too.
     if isinstance(priors, Mapping) or hasattr(priors, "to_dict"):
         priors = _in_order(dict(priors), classes)
@@ -35,17 +27,20 @@ def as_priors(priors: Any, classes: Array, weights: Array) -> Array:
     return np.asarray(values / values.sum())
 
 
-def log_priors(priors: Array) -> Array:
+def log_of(priors: Array) -> Array:
     """ln P, which is −∞ for a prior of zero."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(priors))
 
 
 def _in_order(priors: Mapping[Any, Any], classes: Array) -> list[Any]:
-    given = dict(zip(class_positions(classes, priors).tolist(), priors.values(), strict=True))
-    if absent := [label for k, label in enumerate(classes) if k not in given]:
+    """A class may be named by its text. One that the data lacks may be named with a prior of 0."""
+    by_text = {str(label): label for label in classes}
+    given = {by_text.get(key, key) if isinstance(key, str) else key: p for key, p in priors.items()}
+    class_positions(classes, [label for label, prior in given.items() if prior != 0])
+    if absent := [label for label in classes if label not in given]:
         raise DataError(f"priors has no value for {listing('class', absent)}.")
-    return [given[k] for k in range(len(classes))]
+    return [given[label] for label in classes]
 
 
 def as_costs(costs: Any, classes: Array) -> Array:
@@ -59,17 +54,6 @@ def by_label(table: Any, labels: Any) -> Any:
     if named and set(table.index) == set(table.columns) == set(labels):
         return table.loc[list(labels), list(labels)]
     return table
-
-
-def equivalent_weights(costs: Array) -> Array | None:
-    """Factors on the priors that give the decisions of least cost, if there are any.
-
-    There are if each true class pays the same for every mistake, as it does among two classes.
-    """
-    regrets = costs - costs.diagonal()[:, None]
-    mistakes = regrets[~np.eye(len(costs), dtype=bool)].reshape(len(costs), -1)
-    uniform = (mistakes == mistakes[:, :1]).all() and mistakes.min() >= 0 and mistakes.any()
-    return mistakes[:, 0] if uniform else None
 
 
 def _numbers(given: Any, name: str, shape: tuple[int, ...]) -> Array:

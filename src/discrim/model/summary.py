@@ -1,57 +1,53 @@
 """A model in a few lines of text."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from discrim.inputs.errors import aligned, printable
-
-if TYPE_CHECKING:
-    from discrim.model.model import Model
+from discrim.data.schema import Schema, Transform
+from discrim.model.classifier import Classifier
+from discrim.model.fit_info import FitInfo
+from discrim.util.arrays import Array
+from discrim.util.text import aligned, counted, printable
 
 _MOST_CLASSES = 12
 _MOST_FEATURES = 8
 
 
-def describe(model: "Model") -> str:
+def describe_model(
+    classes: Array,
+    inputs: Schema,
+    preprocess: Sequence[Transform],
+    classifier: Classifier,
+    info: FitInfo,
+) -> str:
     """The method, the features, a table of classes, and what the fit found."""
-    n_rows = "" if model.moments is None else f", fitted on {model.moments.counts.sum():,} rows"
-    plural = "s" * (model.n_features > 1)
-    head = f"{model.settings}: {len(model.classes):,} classes, {model.n_features:,} feature{plural}"
-    lines = [head + n_rows]
-    if model.features:
-        rest = len(model.features) - _MOST_FEATURES
-        names = ", ".join(model.features[:_MOST_FEATURES])
-        lines.append(f"features: {names}" + (f" and {rest:,} more" if rest > 0 else ""))
-    lines += _class_table(model) + _findings(model) + [f"note: {note}" for note in model.notes]
+    head = f"{info.settings}: {len(classes):,} classes, {counted(inputs.n_features, 'feature')}"
+    lines = [
+        head if info.moments is None else f"{head}, fitted on {info.moments.counts.sum():,} rows"
+    ]
+    if inputs.features:
+        lines.append(f"features: {_shortened(inputs.features)}")
+    if preprocess:
+        lines.append(f"derived features: {_shortened(preprocess[-1].outputs.names)}")
+    lines += _class_table(classes, classifier, info) + info.describe()
+    if classifier.policy.costs is not None:
+        lines.append("decides by least expected cost")
+    if (calibration := classifier.policy.distances) is not None:
+        lines.append(f"typicality calibrated on {len(calibration.codes):,} held-out rows")
+    lines += [f"note: {note}" for note in info.notes]
     return "\n".join(map(printable, lines))
 
 
-def _class_table(model: "Model") -> list[str]:
+def _shortened(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_FEATURES
+    return ", ".join(names[:_MOST_FEATURES]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _class_table(classes: Array, classifier: Classifier, info: FitInfo) -> list[str]:
     shown = slice(_MOST_CLASSES)
-    columns = [["class", *map(printable, model.classes[shown])]]
-    if model.moments is not None:
-        columns.append(["rows", *(f"{count:,}" for count in model.moments.counts[shown])])
-    if model.gaussians is not None:
-        columns.append(["prior", *(f"{prior:.3f}" for prior in model.priors[shown])])
-    lines = aligned(list(zip(*columns, strict=True)))
-    rest = len(model.classes) - _MOST_CLASSES
+    columns = [["class", *map(printable, classes[shown])]]
+    if info.moments is not None:
+        columns.append(["rows", *(f"{count:,}" for count in info.moments.counts[shown])])
+    if classifier.has("probabilities"):
+        columns.append(["prior", *(f"{prior:.3f}" for prior in classifier.policy.priors[shown])])
+    lines, rest = aligned(list(zip(*columns, strict=True))), len(classes) - _MOST_CLASSES
     return [*lines, f"  and {rest:,} more"] if rest > 0 else lines
-
-
-def _findings(model: "Model") -> list[str]:
-    lines = []
-    if model.ranking:
-        lines.append(
-            f"chosen among {len(model.ranking)} candidates by cross-validation, "
-            f"where it erred on {model.ranking[0].error:.1%}"
-        )
-    if model.shrinkage is not None and model.settings.shrinkage == "auto":
-        low, high = model.shrinkage.min(), model.shrinkage.max()
-        lines.append(f"shrinkage: {low:.3g}" + (f" to {high:.3g}" if high > low else ""))
-    if model.epoch_errors is not None:
-        errors = model.epoch_errors
-        lines.append(f"epochs: {len(errors):,}, with {errors[-1]:,} mistakes in the last")
-    if model.costs is not None:
-        lines.append("decides by least expected cost")
-    if model.calibration is not None:
-        lines.append(f"typicality calibrated on {len(model.calibration.squares):,} held-out rows")
-    return lines

@@ -9,12 +9,12 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
 from discrim.model.model import as_model
+from discrim.plotting.canvas import INK, MOST_TRACED, PLAIN, Canvas, draw_legend, shortened
 from discrim.plotting.guides import Guides
 from discrim.plotting.line import draw_line
 from discrim.plotting.plane import draw_plane
-from discrim.plotting.scene import INK, MOST_TRACED, PLAIN, Scene, draw_legend, shortened
 from discrim.plotting.space import draw_space
 from discrim.plotting.views import choose_view, rows_in_view, window
 
@@ -39,24 +39,53 @@ def plot(
     line: Mapping[str, Any] | None = None,
     max_points: int | None = 10_000,
 ) -> Axes:
-    """Draw a model's regions, boundaries and classes, and the rows X colored by their labels y.
+    """Draw a model's regions, boundaries and classes, with any rows.
 
     One feature gives densities, two a plane and three a box. More give the canonical plane, as do
-    three on flat axes. `ax` is the Axes to draw on, or a Figure to add one to. Without it, pyplot
-    makes a new figure.
+    three on flat axes.
 
-    - `features`: one to three names or positions to draw. Gaussians are projected on them. Other
-      rules are sliced, with the other features at the average of the class means.
-    - `at`: a row at whose values to slice instead.
-    - `limits`: (low, high) for each axis.
-    - `guides`: any of "means" (the line between them), "bisector" and "normal" (w at x0), or True
-      for all. `pair` names their two classes, if the model has more.
-    - `regions`, `means`, `ellipses` (at two deviations), `legend`: False leaves them out.
-    - `line`: Matplotlib's line properties for the boundaries, such as color and label.
-    - `max_points`: more rows than this are sampled, and the figure says so. None draws all.
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        What to draw.
+    X, y : array-like, optional
+        Rows, and the labels that color them.
+    ax : Axes or Figure, optional
+        The axes to draw on, or a figure to add some to. By default pyplot makes a new figure.
+    features : sequence of str or int, optional
+        One to three names or positions to draw. Gaussians are projected on them. Other rules
+        are sliced, with the other features at the average of the class means.
+    at : array-like of shape (n_features,), optional
+        A row at whose values to slice instead.
+    limits : array-like of shape (n_axes, 2), optional
+        Low and high for each axis.
+    guides : bool or collection of str, default False
+        Any of "means" (the line between them), "bisector" and "normal" (w at x0), or True for
+        all.
+    pair : sequence of two labels, optional
+        The classes of the guides, if the model has more than two.
+    regions, means, ellipses, legend : bool, default True
+        False leaves them out. Ellipses lie at two standard deviations.
+    line : mapping, optional
+        Matplotlib's line properties for the boundaries, such as color and label.
+    max_points : int or None, default 10000
+        More rows than this are sampled, and the figure says so. None draws all.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> discrim.plot(discrim.fit(X, y, "lda"), X, y).get_xlabel()
+    'Canonical axis 1 (99.1%)'
     """
     flat = isinstance(ax, Axes) and ax.name != "3d"
     model = as_model(model)
+    if model.preprocess:
+        X, at = (part if part is None else model.design_matrix(part) for part in (X, at))
+        model = model.without_preprocessing()
     crowded = len(model.classes) > MOST_TRACED
     view = choose_view(model, features, at, most=2 if flat or crowded else 3)
     if crowded and len(view.names) == 3:
@@ -71,13 +100,13 @@ def plot(
     extra = view.means[:0] if construction is None else construction.normal[:1]
     width = 1.5 if len(view.means) <= 8 else 0.3 if crowded else 0.9
     style = _LINE | {"linewidth": width} | normalize_kwargs(dict(line or {}), Line2D)
-    scene = Scene(view, rows, window(view, rows, limits, extra), regions, means, ellipses, style)
+    canvas = Canvas(view, rows, window(view, rows, limits, extra), regions, means, ellipses, style)
     axes = _axes_for(ax, m)
-    _frame(axes, scene, to_scale=construction is not None)
-    (draw_line, draw_plane, draw_space)[m - 1](axes, scene)
-    extras = [] if construction is None else construction.draw(axes, scene.limits)
+    _frame(axes, canvas, to_scale=construction is not None)
+    (draw_line, draw_plane, draw_space)[m - 1](axes, canvas)
+    extras = [] if construction is None else construction.draw(axes, canvas.limits)
     if legend:
-        draw_legend(axes, scene, extras)
+        draw_legend(axes, canvas, extras)
     return axes
 
 
@@ -96,24 +125,32 @@ def _axes_for(given: Axes | FigureBase | None, m: int) -> Axes:
     return given
 
 
-def _frame(ax: Any, scene: Scene, *, to_scale: bool) -> None:
+def _frame(ax: Any, canvas: Canvas, *, to_scale: bool) -> None:
     """Limits, axis names and caption. Axes of like extent are drawn to one scale."""
-    for axis, name, limits in zip("xyz", scene.view.names, scene.limits, strict=False):
+    for axis, name, limits in zip("xyz", canvas.view.names, canvas.limits, strict=False):
         getattr(ax, f"set_{axis}label")(shortened(name, 60), **PLAIN)
         getattr(ax, f"set_{axis}lim")(*limits)
-    widths = np.diff(scene.limits)[:, 0]
+    widths = np.diff(canvas.limits)[:, 0]
     alike = widths.max() <= 2 * widths.min()
     if len(widths) == 2 and (alike or to_scale):
         ax.set_aspect("equal")
     if len(widths) == 3:
         ax.set_box_aspect(widths if alike else (1, 1, 1), zoom=0.88)
-    notes, shown = [scene.view.caption], len(scene.rows.points)
-    if shown < scene.rows.total:
-        notes.append(f"A sample of {shown:,} of {scene.rows.total:,} rows")
+    notes, shown = [canvas.view.caption], len(canvas.rows.points)
+    if shown < canvas.rows.total:
+        notes.append(f"A sample of {shown:,} of {canvas.rows.total:,} rows")
     if any(notes):
         # Beneath the axis's name, the caption outlasts any title that the caller sets.
         ax.annotate(
-            "\n".join(filter(None, notes)), (0.5, 0), (0, -4), textcoords="offset points",
+            "\n".join(filter(None, notes)),
+            (0.5, 0),
+            (0, -4),
+            textcoords="offset points",
             xycoords=("axes fraction", "axes fraction" if len(widths) == 3 else ax.xaxis.label),
-            ha="center", va="top", size="small", color="0.35", annotation_clip=False, gid="caption",
-        )  # fmt: skip
+            ha="center",
+            va="top",
+            size="small",
+            color="0.35",
+            annotation_clip=False,
+            gid="caption",
+        )

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from discrim.errors import DataError
 from discrim.geometry.boundaries import Boundary, boundary, pair_positions
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
-from discrim.plotting.scene import INK, halo
+from discrim.plotting.canvas import INK, halo
 from discrim.plotting.views import View
+from discrim.util.arrays import Array
 
 GUIDES = ("means", "bisector", "normal")
 
@@ -68,7 +68,7 @@ def _normal(found: Boundary) -> Array:
     if found.kind != "hyperplane":
         raise DataError(
             f"Only a straight boundary has one normal, and this one's kind is {found.kind}. "
-            'Ask for the guides "means" and "bisector" alone.'
+            'Output for the guides "means" and "bisector" alone.'
         )
     return np.array([found.x0, found.w])
 
@@ -86,6 +86,14 @@ def _draw_normal(ax: Axes, x0: Array, w: Array, size: float) -> None:
         (r"$\mathbf{x}_0$", x0, side - normal),
     ):
         ax.annotate(
-            text, tuple(point), tuple(10 * away), textcoords="offset points", ha="center",
-            va="center", color=INK, path_effects=halo(), zorder=7, parse_math=True,
-        )  # fmt: skip
+            text,
+            tuple(point),
+            tuple(10 * away),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            color=INK,
+            path_effects=halo(),
+            zorder=7,
+            parse_math=True,
+        )

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
+from discrim.util.arrays import Array
 
 #: Six of Okabe and Ito's colors. Their yellow is too faint on white, and black draws boundaries.
 _FIRST = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
@@ -12,11 +12,13 @@ _FIRST = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 _MOST = 256
 
 #: Linear RGB as seen with full color vision, with protanopia and with deuteranopia.
-_VIEWERS = np.array([
-    np.eye(3),
-    [[0.112, 0.888, 0], [0.112, 0.888, 0], [0.004, -0.004, 1]],
-    [[0.293, 0.707, 0], [0.293, 0.707, 0], [-0.022, 0.022, 1]],
-])  # fmt: skip
+_VIEWERS = np.array(
+    [
+        np.eye(3),
+        [[0.112, 0.888, 0], [0.112, 0.888, 0], [0.004, -0.004, 1]],
+        [[0.293, 0.707, 0], [0.293, 0.707, 0], [-0.022, 0.022, 1]],
+    ]
+)
 #: The two matrices of the Oklab color space, in which distance follows perceived difference.
 _CONES = np.array([[0.412, 0.536, 0.051], [0.212, 0.681, 0.107], [0.088, 0.282, 0.630]])
 _OPPONENTS = np.array([[0.210, 0.794, -0.004], [1.978, -2.429, 0.451], [0.026, 0.783, -0.809]])

@@ -7,32 +7,37 @@ from mpl_toolkits.mplot3d import Axes3D
 from mpl_toolkits.mplot3d.art3d import Line3DCollection, Poly3DCollection
 
 from discrim.geometry.surfaces import surfaces
-from discrim.inputs.arrays import Array
-from discrim.plotting.scene import RADIUS, Scene, draw_means, draw_rows
+from discrim.plotting.canvas import RADIUS, Canvas, draw_means, draw_rows
+from discrim.util.arrays import Array
 
 _LIGHT = np.array([0.3, -0.5, 0.81])
 
 
-def draw_space(ax: Axes3D, scene: Scene) -> None:
+def draw_space(ax: Axes3D, canvas: Canvas) -> None:
     """All the faces go into one collection, as Matplotlib sorts by depth only within one."""
     faces, colors = [], []
-    for surface in surfaces(scene.section):
-        faces.append(scene.placed(surface.triangles))
+    for surface in surfaces(canvas.section):
+        faces.append(canvas.placed(surface.triangles))
         colors.append(_lit(surface.triangles, np.array(to_rgb("#8e99a8")), 0.42))
-        rim = scene.placed(_rim(surface.triangles))
-        ax.add_collection(Line3DCollection(rim, colors=scene.line["color"], linewidths=0.8), False)
-    if scene.ellipses and scene.view.roots is not None:
-        for mean, root, color in zip(scene.view.means, scene.view.roots, scene.colors, strict=True):
+        rim = canvas.placed(_rim(surface.triangles))
+        ax.add_collection(Line3DCollection(rim, colors=canvas.line["color"], linewidths=0.8), False)
+    if canvas.ellipses and canvas.view.roots is not None:
+        for mean, root, color in zip(
+            canvas.view.means, canvas.view.roots, canvas.colors, strict=True
+        ):
             faces.append(mean + RADIUS * _sphere() @ root)
-            colors.append(_lit(faces[-1] / np.diff(scene.limits)[:, 0], color, 0.36))
+            colors.append(_lit(faces[-1] / np.diff(canvas.limits)[:, 0], color, 0.36))
     if faces:
         mesh = Poly3DCollection(
-            np.concatenate(faces), facecolors=np.concatenate(colors), linewidths=0,
-            rasterized=True, gid="surfaces",
-        )  # fmt: skip
+            np.concatenate(faces),
+            facecolors=np.concatenate(colors),
+            linewidths=0,
+            rasterized=True,
+            gid="surfaces",
+        )
         ax.add_collection(mesh, False)
-    draw_rows(ax, scene)
-    draw_means(ax, scene)
+    draw_rows(ax, canvas)
+    draw_means(ax, canvas)
     ax.computed_zorder = False
     for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
         axis.set_pane_color((0.965, 0.965, 0.965, 1))

@@ -1,6 +1,5 @@
 """What a figure shows of feature space: its coordinates, its rows and its window."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -8,16 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from discrim.engine.encoding import encode
-from discrim.engine.factors import Triangular
-from discrim.geometry.sections import Section
-from discrim.inputs.arrays import Array, library_of
-from discrim.inputs.errors import DataError, listing, quoted
-from discrim.inputs.labels import class_positions
-from discrim.inputs.matrix import Matrix, spans
-from discrim.inputs.sources import as_batch
-from discrim.model.gaussians import Gaussians
+from discrim.backends.encoding import encode
+from discrim.data.labels import class_positions
+from discrim.data.matrix import Matrix, gen_batches
+from discrim.data.schema import Schema
+from discrim.data.sources import as_batch
+from discrim.densities.gaussian import Gaussians
+from discrim.errors import DataError
+from discrim.geometry.sections import CrossSection
+from discrim.model.fit_info import FitInfo
 from discrim.model.model import Model
+from discrim.rules.factors import Triangular
+from discrim.util.arrays import Array, library_of
+from discrim.util.text import listing, quoted
 
 #: Not a seed that people choose: rows simulated from the same stream would be sampled by class.
 SEED = 0x9E3779B97F4A7C15
@@ -53,19 +55,21 @@ class View:
     @cached_property
     def roots(self) -> Array | None:
         """A, K × m × m, such that each Gaussian class is its mean + z A for white z."""
-        gaussians, m = self.model.gaussians, len(self.names)
-        if gaussians is None:
+        if not self.model.classifier.has("gaussians"):
             return None
+        gaussians, m = self.model.classifier.gaussians(), len(self.names)
         roots = [gaussians.root_along(self.axes, k) for k in range(len(gaussians.factors))]
         square = np.linalg.qr(np.pad(roots, ((0, 0), (0, m), (0, 0))), "r")
         return np.broadcast_to(np.asarray(square), (len(self.means), m, m))
 
-    def section(self, limits: Array) -> Section:
+    def section(self, limits: Array) -> CrossSection:
         """The regions that fill m × 2 limits."""
         if self.projection is not None:
-            return Section(self.projection, limits.mean(axis=1), np.diagflat(np.diff(limits) / 2))
+            return CrossSection(
+                self.projection, limits.mean(axis=1), np.diagflat(np.diff(limits) / 2)
+            )
         origin = self.anchor + (limits.mean(axis=1) - self.offset) @ self.basis
-        return Section(self.model, origin, np.diff(limits) / 2 * self.basis)
+        return CrossSection(self.model, origin, np.diff(limits) / 2 * self.basis)
 
 
 def choose_view(model: Model, features: Any, at: Any, most: int) -> View:
@@ -80,12 +84,8 @@ def choose_view(model: Model, features: Any, at: Any, most: int) -> View:
     return _canonical(model) or _of_features(model, [0, 1], None)
 
 
-def _feature_names(model: Model) -> Sequence[str]:
-    return model.features or [f"x{j + 1}" for j in range(model.n_features)]
-
-
 def _positions(model: Model, features: Any) -> list[int]:
-    names = _feature_names(model)
+    names = model.inputs.names
     known: dict[Any, int] = {key: j for j, name in enumerate(names) for key in (j, name)}
     wanted = [features] if isinstance(features, str | Integral) else list(features)
     if unknown := [feature for feature in wanted if feature not in known]:
@@ -104,7 +104,7 @@ def _of_features(model: Model, columns: list[int], at: Any) -> View:
     if at is not None:
         # A pandas series has names to be matched by.
         at = at.to_frame().T if library_of(at) == "pandas" and at.ndim == 1 else at
-        row = model.rows([at] if np.ndim(at) == 1 else at)
+        row = model.design_matrix([at] if np.ndim(at) == 1 else at)
         row.check_all()
         if row.shape[0] != 1:
             raise DataError(f"at must be one row, not {row.shape[0]:,}.")
@@ -112,13 +112,20 @@ def _of_features(model: Model, columns: list[int], at: Any) -> View:
     anchor[columns] = 0
     basis = np.zeros((len(columns), model.n_features))
     basis[np.arange(len(columns)), columns] = 1
-    names, caption = _feature_names(model), ""
+    names, caption = model.inputs.names, ""
     if len(columns) < model.n_features:
         held = "their means" if at is None else "given values"
         caption = f"Rows projected; regions in the slice with other features at {held}"
-        if at is None and model.gaussians and np.isin(columns, model.gaussians.used).all():
+        has_density = model.classifier.has("density")
+        if (
+            at is None
+            and has_density
+            and np.isin(columns, model.classifier.density("marginal").used).all()
+        ):
             # A slice through the middle can miss whole classes. Gaussians project exactly.
-            model = model.marginal(np.asarray(basis.any(axis=0)))
+            model = replace(
+                model, estimate=model.classifier.marginal(basis.sum(axis=0) > 0).estimate
+            )
             caption = f"Projection: the rule given {len(columns)} of {len(names):,} features"
     offset = np.zeros(len(columns))
     return View(model, anchor, offset, basis.T, basis, [names[j] for j in columns], caption)
@@ -138,7 +145,7 @@ def _canonical(model: Model) -> View | None:
     names = [f"Canonical axis {j + 1}" + f" ({shares[j]:.1%})" * (m > 1) for j in range(m)]
     place = f"the canonical {'plane' if m > 1 else 'axis'}"
     view = View(model, center, np.zeros(m), axes[:, :m], basis, names, f"Projection on {place}")
-    if model.gaussians is not None and model.gaussians.shared and axes.shape[1] == m:
+    if model.estimate.canonical() is not None and axes.shape[1] == m:
         return view
     if (projection := _projected(view)) is None:
         return replace(view, caption=f"Rows projected; regions in the slice along {place}")
@@ -146,20 +153,19 @@ def _canonical(model: Model) -> View | None:
 
 
 def _projected(view: View) -> Model | None:
-    """The Bayes rule of the projected classes, if they are Gaussians with spread in the view."""
+    """The Bayes rule of the projected classes, if they are Gaussians that vary in the view."""
     model = view.model
-    if model.gaussians is None or view.roots is None or not view.roots.diagonal(0, 1, 2).all():
+    if view.roots is None or not view.roots.diagonal(0, 1, 2).all():
         return None
-    roots = view.roots[: len(model.gaussians.factors)]
+    roots = view.roots[: len(model.classifier.gaussians().factors)]
     factors = Triangular(np.linalg.inv(roots * np.sign(roots.diagonal(0, 1, 2))[:, :, None]))
     gaussians = Gaussians(view.means, np.arange(len(view.names)), factors, model.priors)
-    rule, settings = gaussians.rule(model.priors), replace(model.settings, rank=None)
-    return Model(
-        model.classes, None, settings, model.priors, view.means, rule, gaussians, costs=model.costs
+    return replace(
+        model, inputs=Schema(len(view.names)), estimate=gaussians, info=FitInfo(model.settings)
     )
 
 
-class Rows(NamedTuple):
+class ProjectedRows(NamedTuple):
     """The rows that are drawn."""
 
     points: Array  # (n, m)
@@ -169,13 +175,13 @@ class Rows(NamedTuple):
     total: int
 
 
-def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> Rows:
+def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> ProjectedRows:
     """Check and project the rows. Of more than `most`, a fixed random sample of about that many."""
     if most is not None and (not isinstance(most, Integral) or most < 1):
         raise DataError(f"max_points must be a whole number from 1, or None, not {most!r}.")
     if X is None and y is not None:
         raise DataError("y labels the rows of X, so give X too.")
-    matrix = view.model.rows(np.empty((0, view.model.n_features)) if X is None else X)
+    matrix = view.model.design_matrix(np.empty((0, view.model.n_features)) if X is None else X)
     matrix.check_all()
     n, d = matrix.shape
     codes = np.full(n, -1) if y is None else _codes(view.model, matrix, y)
@@ -183,11 +189,11 @@ def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> Rows:
     if most is not None and n > most:
         # A rare class keeps enough rows to be seen.
         counts = np.bincount(codes + 1)
-        chances = np.maximum(most / n, min(50, most / len(counts)) / np.maximum(counts, 1))
-        chosen = np.flatnonzero(np.random.default_rng(SEED).random(n) < chances[codes + 1])
-    blocks = spans(len(chosen), max(1, (1 << 22) // d))
+        probabilities = np.maximum(most / n, min(50, most / len(counts)) / np.maximum(counts, 1))
+        chosen = np.flatnonzero(np.random.default_rng(SEED).random(n) < probabilities[codes + 1])
+    blocks = gen_batches(len(chosen), max(1, (1 << 22) // d))
     points = [view.project(matrix.dense(chosen[block])) for block in blocks]
-    return Rows(np.concatenate([view.means[:0], *points]), codes[chosen], n)
+    return ProjectedRows(np.concatenate([view.means[:0], *points]), codes[chosen], n)
 
 
 def _codes(model: Model, matrix: Matrix, y: Any) -> Array:
@@ -198,7 +204,7 @@ def _codes(model: Model, matrix: Matrix, y: Any) -> Array:
     return np.asarray(class_positions(model.classes, classes)[codes])
 
 
-def window(view: View, rows: Rows, given: Any, extra: Array) -> Array:
+def window(view: View, rows: ProjectedRows, given: Any, extra: Array) -> Array:
     """The m × 2 limits: as given, or enough for the rows, the classes and the `extra` points."""
     if given is not None:
         return _checked_limits(given, len(view.names))

@@ -1,4 +1,4 @@
-"""The report: a study of labelled rows, as text, as plain data and as one HTML page."""
+"""The report: a study of labeled rows, as text, as plain data and as one HTML page."""
 
 from discrim.reporting.document import Report, report
 

@@ -11,24 +11,26 @@ from typing import Any
 import numpy as np
 
 from discrim import __version__
-from discrim.evaluation.refits import IN_A_FOLD
+from discrim.data.dataset import Origin, labeled_rows
+from discrim.data.labels import as_labels
+from discrim.errors import DataError, Unsupported, warn
+from discrim.evaluation.held_out import rows_in_memory
 from discrim.evaluation.result import Evaluation
-from discrim.evaluation.validation import check_folds, rows_in_memory, seeded_settings
-from discrim.inputs.arrays import library_of
-from discrim.inputs.errors import DataError, printable, warn
-from discrim.inputs.labels import as_labels
-from discrim.inputs.sources import Batch, TrainingSet
+from discrim.evaluation.validation import check_folds
+from discrim.fitting.request import FitRequest, method_and_labels
 from discrim.io.atomic import PathLike, replacing
 from discrim.io.json_values import plain
 from discrim.model.model import Model
 from discrim.plotting.palette import class_colors
 from discrim.reporting import analysis, figures, performance
-from discrim.reporting.finding import Finding, finding
-from discrim.reporting.parts import Section, worded
-from discrim.reporting.study import Origin, Study
+from discrim.reporting.context import ReportContext
+from discrim.reporting.headline import Finding, headline
+from discrim.reporting.parts import Section, format_value
+from discrim.util.arrays import library_of
+from discrim.util.text import printable
 
 #: In the order of the page: each section's title, and what makes it.
-_SECTIONS: dict[str, tuple[str, Callable[[Study], Section]]] = {
+_SECTIONS: dict[str, tuple[str, Callable[[ReportContext], Section]]] = {
     "data": ("Data", performance.data),
     "models": ("Models compared", performance.models),
     "confusion": ("Confusion", performance.confusion),
@@ -48,7 +50,14 @@ _TEXT_WIDTH = 88
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """A study of labelled rows. It prints as a short text, and shows in a notebook as its page."""
+    """A study of labeled rows. It prints as a short text, and shows in a notebook as its page.
+
+    Examples
+    --------
+    >>> report = discrim.report(X, y, "lda")
+    >>> report.evaluation.accuracy
+    0.98
+    """
 
     title: str
     finding: Finding
@@ -67,17 +76,52 @@ class Report:
         return {name: part for name, part in self.sections.items() if isinstance(part, str)}
 
     def save(self, path: PathLike) -> None:
-        """Write the page, whole or not at all, as one HTML file that needs no network."""
+        """Write the page, whole or not at all, as one HTML file that needs no network.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Its name ends in .html.
+
+        Examples
+        --------
+        >>> report = discrim.report(X, y, "lda")
+        >>> report.save("report.html")
+        """
         check_page_name(path)
         with replacing(path) as temporary:
             temporary.write_text(self.to_html(), encoding="utf-8")
 
     def to_html(self) -> str:
-        """The page."""
+        """Render the page.
+
+        Returns
+        -------
+        str
+            One page that needs no network.
+
+        Examples
+        --------
+        >>> report = discrim.report(X, y, "lda")
+        >>> report.to_html().lower().startswith('<!doctype html>')
+        True
+        """
         return self._page
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings as plain values, fit for `json.dumps`."""
+        """Give the findings for programs.
+
+        Returns
+        -------
+        dict
+            Plain values, fit for `json.dumps`.
+
+        Examples
+        --------
+        >>> report = discrim.report(X, y, "lda")
+        >>> report.to_dict()['accuracy']
+        0.98
+        """
         result, settings = self.evaluation, self.model.settings
         head = {
             "title": self.title,
@@ -123,10 +167,17 @@ class Report:
         from jinja2 import Environment, PackageLoader, StrictUndefined
 
         jinja = Environment(
-            loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined,
-            trim_blocks=True, lstrip_blocks=True,
-        )  # fmt: skip
-        jinja.filters |= {"worded": worded, "shown": printable, "drawn": figures.as_address}
+            loader=PackageLoader(__package__, "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        jinja.filters |= {
+            "format_value": format_value,
+            "shown": printable,
+            "drawn": figures.as_address,
+        }
         classes = plain(self.model.classes)
         return jinja.get_template("page.html").render(
             report=self,
@@ -144,9 +195,12 @@ def check_page_name(path: PathLike) -> None:
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(
-        printable(text), _TEXT_WIDTH, initial_indent=indent, subsequent_indent=indent,
+        printable(text),
+        _TEXT_WIDTH,
+        initial_indent=indent,
+        subsequent_indent=indent,
         break_on_hyphens=False,
-    )  # fmt: skip
+    )
 
 
 def _summary(section: Section) -> list[str]:
@@ -174,58 +228,58 @@ def report(
 ) -> Report:
     """Fit a model, judge it on held-out rows beside others, and describe how the classes differ.
 
-    Args:
-        X: Rows by features. Or, without `y`, the result of `read_table` or `read_areas`, which
-            brings its own labels, groups and identifiers, and its notes on what was left out.
-        groups: Labels of rows that are not independent. Each group is held out whole.
-        ids: A name for each row. The default is a pandas frame's index, or positions from 0.
-        folds: How many, where leave-one-out has no closed form or there are groups.
-        seed: Seeds the folds, and the method if it takes a seed.
+    Parameters
+    ----------
+    X, y, method, priors, sample_weight
+        As for `fit`. A `Table` or `Areas` brings its own labels, groups and identifiers, and
+        its notes on what was left out.
+    groups : array-like of shape (n_samples,), optional
+        Labels of rows that are not independent. Each group is held out whole.
+    ids : array-like of shape (n_samples,), optional
+        A name for each row. The default is a pandas frame's index, or positions from 0.
+    folds : int, default 5
+        How many, where leave-one-out has no closed form or there are groups.
+    seed : int, default 0
+        Seeds the folds, and the method if it takes a seed.
+    title : str, default "Discriminant analysis"
+        The heading of the page.
+    **options
+        As for `fit`.
 
-    The other arguments are those of `fit`.
+    Returns
+    -------
+    Report
+        The findings, as text, as data and as a web page.
+
+    Examples
+    --------
+    >>> report = discrim.report(X, y, "lda")
+    >>> report.finding.verdict
+    'The 3 classes can be told apart almost perfectly.'
     """
     check_folds(folds, seed)
-    if isinstance(y, str):
-        y, method = None, y
-    settings = seeded_settings(method, priors, seed, options)
-    if y is None and isinstance(X, TrainingSet) and priors is None:
-        priors = X.priors
-        settings = replace(settings, priors="equal")
-    batch, origin = _rows(X, y, sample_weight, groups)
+    y, method = method_and_labels(y, method)
+    request = FitRequest.of(
+        labeled_rows(X, y, sample_weight, groups), method, priors, options
+    ).seeded(seed)
+    n_rows, origin = len(rows_in_memory(request.source)), request.origin
     if ids is not None:
-        origin = _identified(origin, "id", ids, len(batch))
-    study = Study(batch, settings, priors, folds, seed, origin)
-    of_all_rows = (note for note in study.evaluation.notes if not note.startswith(IN_A_FOLD))
-    notes = tuple(dict.fromkeys([*study.model.notes, *of_all_rows]))
+        origin = _identified(origin, "id", ids, n_rows)
+    elif library_of(X) == "pandas":
+        origin = _identified(origin, "index", X.index, n_rows)
+    context = ReportContext(request._replace(origin=origin), folds, seed)
+    notes = tuple(dict.fromkeys([*context.model.notes, *context.evaluation.data_notes]))
     names = [name for name in _SECTIONS if name != "signatures" or origin.is_scene]
-    sections = {name: _section(name, study) for name in names}
+    sections = {name: _section(name, context) for name in names}
     warn(notes)
-    return Report(title, finding(study), study.model, study.evaluation, notes, sections)
+    return Report(title, headline(context), context.model, context.evaluation, notes, sections)
 
 
-def _section(name: str, study: Study) -> Section | str:
+def _section(name: str, context: ReportContext) -> Section | str:
     try:
-        return _SECTIONS[name][1](study)
-    except DataError as reason:
+        return _SECTIONS[name][1](context)
+    except Unsupported as reason:
         return str(reason)
-
-
-def _rows(X: Any, y: Any, weights: Any, groups: Any) -> tuple[Batch, Origin]:
-    if y is not None or not hasattr(X, "left_out"):
-        batch = rows_in_memory(X, y, weights, groups)
-        indexed = library_of(X) == "pandas"
-        return batch, _identified(Origin(), "index", X.index, len(X)) if indexed else Origin()
-    weights = getattr(X, "weights", None) if weights is None else weights
-    batch = rows_in_memory(X.X, X.y, weights, X.groups if groups is None else groups)
-    if hasattr(X, "ids"):
-        return batch, _identified(
-            Origin(X.label, X.notes), X.id_column or "file row", X.ids, len(batch)
-        )
-
-    def places(rows: Any) -> list[str]:
-        return [f"{X.rows[i]}, {X.columns[i]}" for i in rows]
-
-    return batch, Origin(None, X.notes, "pixel's row, column", places, is_scene=True)
 
 
 def _identified(origin: Origin, heading: str, ids: Any, n: int) -> Origin:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.inputs.arrays import Array, to_host
-from discrim.inputs.labels import Labels
-from discrim.inputs.matrix import Matrix
+from discrim.data.labels import Labels
+from discrim.data.matrix import Matrix
 from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.plotting.palette import class_colors
 from discrim.reporting.parts import Picture
+from discrim.util.arrays import Array, to_host
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,7 @@ def as_address(picture: Picture) -> str:
 
 def regions(model: Model, X: Matrix, y: Labels, figure: "Figure") -> None:
     """The canonical plane, or the features themselves if they are one or two."""
-    from discrim.plotting import plot
+    from discrim.plotting.figure import plot
 
     plot(model, X, y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
 
@@ -56,10 +56,10 @@ def cloud(model: Model, X: Matrix, codes: Array, figure: "Figure") -> None:
 
 def signatures(moments: Moments, names: Array, most: int, figure: "Figure") -> None:
     """The first classes' means across the bands, each within one standard deviation."""
-    from discrim.plotting.scene import PLAIN, shortened
+    from discrim.plotting.canvas import PLAIN, shortened
 
     ax, bands, lines = figure.add_subplot(), np.arange(len(names)), []
-    deviations = np.sqrt(moments.squares / np.maximum(moments.divisors(), 1e-300)[:, None])
+    deviations = np.sqrt(moments.scatter_diag / np.maximum(moments.divisors(), 1e-300)[:, None])
     marker = "o" if len(names) <= 2 * _MOST_TICKS else ""
     for mean, deviation, color in zip(moments.means, deviations, class_colors(most), strict=False):
         ax.fill_between(bands, mean - deviation, mean + deviation, color=color, alpha=0.14, lw=0)

@@ -5,27 +5,27 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
-from discrim.inputs.errors import aligned, printable
 from discrim.io.json_values import plain
+from discrim.util.text import aligned, printable
 
 #: The most rows of a table, and the most classes or axes across it.
 MOST_ROWS, MOST_ACROSS = 30, 12
 
 
-class Column(NamedTuple):
-    """A heading, and how its cells are worded: "text", "class", or a format of `worded`."""
+class TableColumn(NamedTuple):
+    """A heading, and how its cells are worded: "text", "class", or a format of `format_value`."""
 
     heading: Any
     kind: str = "number"
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Rows of plain values. The first cell of a row names it."""
 
     name: str
     caption: str
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
     rows: Sequence[Sequence[Any]]
     #: How many rows there were, before the table was cut short.
     total: int
@@ -37,11 +37,11 @@ class Table:
         cls,
         name: str,
         caption: str,
-        columns: Sequence[Column],
+        columns: Sequence[TableColumn],
         rows: Iterable[Iterable[Any]],
         total: int = 0,
         most: int = MOST_ROWS,
-    ) -> "Table":
+    ) -> "ReportTable":
         """The first `most` of `total` rows. The others are never computed."""
         shown = [list(row) for row in islice(rows, most)]
         return cls(name, caption, columns, plain(shown), max(total, len(shown)))
@@ -54,7 +54,9 @@ class Table:
     def to_text(self) -> list[str]:
         """Aligned lines."""
         headings, kinds = zip(*self.columns, strict=True)
-        return aligned([list(headings), *(list(map(worded, row, kinds)) for row in self.rows)])
+        return aligned(
+            [list(headings), *(list(map(format_value, row, kinds)) for row in self.rows)]
+        )
 
 
 class Picture(NamedTuple):
@@ -69,7 +71,7 @@ class Section:
     """One topic: sentences, then a picture and tables."""
 
     text: Sequence[str]
-    tables: Sequence[Table] = ()
+    tables: Sequence[ReportTable] = ()
     #: The numbers that the sentences quote, for programs.
     values: dict[str, Any] = field(default_factory=dict)
     picture: Picture | None = None
@@ -82,7 +84,7 @@ class Section:
         return {"text": [*self.text, *self.points], **plain(self.values), **tables}
 
 
-def worded(value: Any, kind: str = "number") -> str:
+def format_value(value: Any, kind: str = "number") -> str:
     """A cell as a "number", "count", "percent" or "p", or in a format like ".3f"."""
     if value is None:
         return "–"
@@ -101,11 +103,6 @@ def worded(value: Any, kind: str = "number") -> str:
 def p_is(p: float) -> str:
     """Words such as "p = 0.032" or "p < 0.001"."""
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
-
-
-def counted(n: int, noun: str) -> str:
-    """Words such as "1 row" or "1,200 classes"."""
-    return f"{n:,} {noun}" + ("" if n == 1 else "es" if noun.endswith("s") else "s")
 
 
 def series(names: Iterable[Any]) -> str:

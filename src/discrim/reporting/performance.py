@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from discrim.engine.encoding import encode
+from discrim.backends.encoding import encode
+from discrim.errors import Unsupported
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import member_typicality
-from discrim.inputs.errors import DataError, quoted
-from discrim.methods.table import needs_tuning
 from discrim.reporting import figures
-from discrim.reporting.finding import confusions
-from discrim.reporting.parts import MOST_ROWS, Column, Picture, Section, Table, counted, worded
-from discrim.reporting.study import Study
+from discrim.reporting.context import ReportContext, is_unregularized
+from discrim.reporting.headline import confusions
+from discrim.reporting.parts import (
+    MOST_ROWS,
+    Picture,
+    ReportTable,
+    Section,
+    TableColumn,
+    format_value,
+)
+from discrim.util.text import counted, quoted
 
 _RIVALS = ("minimum-distance", "diagonal", "naive-bayes", "lda", "qda")
 _IN_REMOTE_SENSING = {"lda": "Mahalanobis", "qda": "maximum likelihood"}
@@ -24,53 +31,62 @@ _LISTED_ROWS = 20
 _ATYPICAL = 0.01
 
 
-def data(study: Study) -> Section:
+def data(context: ReportContext) -> Section:
     """What was used, and what was left out."""
-    model, origin, n = study.model, study.origin, int(study.moments.counts.sum())
+    model, origin, n = context.model, context.origin, int(context.moments.counts.sum())
     source = f" of the column {quoted(origin.label)}" if origin.label else ""
     text = [
         f"{counted(n, origin.row)} of {counted(model.n_features, origin.feature)} were used, "
         f"in {counted(len(model.classes), 'class')}{source}."
     ]
-    if study.group_counts is not None:
-        groups = counted(study.group_counts[0], "training area" if origin.is_scene else "group")
+    if context.group_counts is not None:
+        groups = counted(context.group_counts[0], "training area" if origin.is_scene else "group")
         text.append(
             f"They form {groups}. Each is held out whole, since its {origin.row}s are not "
             "independent. The report's p-values assume that they are, so discount them."
         )
-    if study.judged is not None:
-        text.append(f"Accuracy is measured on a random {counted(len(study.judged), origin.row)}.")
+    if context.test_indices is not None:
+        text.append(
+            f"Accuracy is measured on a random {counted(len(context.test_indices), origin.row)}."
+        )
     values = {"rows": n, "features": model.features}
     return Section(text, values=values, points=origin.notes)
 
 
-def models(study: Study) -> Section:
+def models(context: ReportContext) -> Section:
     """The report's own method beside the textbook ones."""
-    tuned, own = needs_tuning(study.settings), study.model.settings
-    rows = [_standing(f"{study.settings}, which chose {own}" if tuned else own, study.evaluation)]
+    tuned, own = context.settings.spec.tune, context.model.settings
+    rows = [
+        _standing(f"{context.settings}, which chose {own}" if tuned else own, context.evaluation)
+    ]
     text = ["Each model is judged on rows that it did not see. The first is this report's."]
     if tuned:
         text.append("It was chosen anew inside each fold, so its accuracy allows for the choice.")
     for method in _RIVALS:
-        if (settings := study.plain_settings(method)) is None:
+        if (settings := context.plain_settings(method)) is None:
             text.append(f"{method} is passed over: it is too costly for data of this size.")
-        elif settings != study.settings:
-            rows.append(_standing(_rival_name(study, method), study.evaluate(settings)))
+        elif settings != context.settings:
+            rows.append(_standing(_rival_name(context, method), context.evaluate(settings)))
     columns = [
-        Column("model", "text"), Column("accuracy", "percent"), Column("95% from", "percent"),
-        Column("to", "percent"), Column("balanced", "percent"), Column("kappa", ".3f"),
-        Column("judged by", "text"),
-    ]  # fmt: skip
+        TableColumn("model", "text"),
+        TableColumn("accuracy", "percent"),
+        TableColumn("95% from", "percent"),
+        TableColumn("to", "percent"),
+        TableColumn("balanced", "percent"),
+        TableColumn("kappa", ".3f"),
+        TableColumn("judged by", "text"),
+    ]
     caption = "Picking the best of these afterward would flatter it. Mind the intervals."
-    return Section(text, [replace(Table.of("comparison", caption, columns, rows), marked=0)])
+    return Section(text, [replace(ReportTable.of("comparison", caption, columns, rows), marked=0)])
 
 
-def _rival_name(study: Study, method: str) -> str:
-    model = study.textbook(method)
-    if method not in _IN_REMOTE_SENSING or model is None or model.gaussians is None:
+def _rival_name(context: ReportContext, method: str) -> str:
+    model = context.textbook(method)
+    if method not in _IN_REMOTE_SENSING or model is None:
         return method
-    remarks = [_IN_REMOTE_SENSING[method]] * study.origin.is_scene
-    remarks += ["regularized"] * (model.gaussians.dof is None)
+    remarks = [_IN_REMOTE_SENSING[method]] if context.origin.is_scene else []
+    if not is_unregularized(model):
+        remarks.append("regularized")
     return f"{method} ({', '.join(remarks)})" if remarks else method
 
 
@@ -86,67 +102,83 @@ def _standing(name: object, result: Evaluation) -> list[Any]:
     ]
 
 
-def confusion(study: Study) -> Section:
+def confusion(context: ReportContext) -> Section:
     """The confusion matrix, and each class's recall and precision."""
-    result, classes = study.evaluation, study.model.classes
+    result, classes = context.evaluation, context.model.classes
     if len(classes) <= _MOST_DRAWN:
-        columns = [Column("true \\ predicted", "class"), *(Column(c, "count") for c in classes)]
+        columns = [
+            TableColumn("true \\ predicted", "class"),
+            *(TableColumn(c, "count") for c in classes),
+        ]
         rows = ([label, *counts] for label, counts in zip(classes, result.confusion, strict=True))
-        errors = Table.of("matrix", "", columns, rows)
+        errors = ReportTable.of("matrix", "", columns, rows)
     else:
-        truth, called, counts = confusions(result)
-        columns = [Column("true", "class"), Column("predicted", "class"), Column("errors", "count")]
-        pairs = zip(classes[truth], classes[called], counts, strict=True)
-        errors = Table.of("errors", "The commonest errors.", columns, pairs, len(counts), 15)
+        y_true, y_pred, counts = confusions(result)
+        columns = [
+            TableColumn("true", "class"),
+            TableColumn("predicted", "class"),
+            TableColumn("errors", "count"),
+        ]
+        pairs = zip(classes[y_true], classes[y_pred], counts, strict=True)
+        errors = ReportTable.of("errors", "The commonest errors.", columns, pairs, len(counts), 15)
     text = [
-        f"Held-out predictions. Recall is the share of a class's {study.origin.row}s that were "
+        f"Held-out predictions. Recall is the share of a class's {context.origin.row}s that were "
         "found, and precision the share of its predictions that were right."
     ]
-    if study.origin.is_scene:
-        text.append("They are also called the producer's and the user's accuracy.")
-    return Section(text, [errors, _per_class(study)])
+    if context.origin.is_scene:
+        text.append("They are also y_pred the producer's and the user's accuracy.")
+    return Section(text, [errors, _per_class(context)])
 
 
-def _per_class(study: Study) -> Table:
-    result, model = study.evaluation, study.model
+def _per_class(context: ReportContext) -> ReportTable:
+    result, model = context.evaluation, context.model
     many = len(model.classes) > MOST_ROWS
     order = np.argsort(result.recall, kind="stable") if many else slice(None)
-    priors = model.priors if model.gaussians else np.full(len(model.classes), np.nan)
-    parts = [model.classes, study.moments.counts, priors, result.recall, result.precision]
+    priors = (
+        model.priors
+        if model.classifier.has("probabilities")
+        else np.full(len(model.classes), np.nan)
+    )
+    parts = [model.classes, context.moments.counts, priors, result.recall, result.precision]
     columns = [
-        Column("class", "class"), Column(f"{study.origin.row}s", "count"), Column("prior", ".3f"),
-        Column("recall", "percent"), Column("precision", "percent"),
-    ]  # fmt: skip
-    if study.group_counts is not None:
-        parts.insert(2, study.group_counts[1])
-        columns.insert(2, Column("areas" if study.origin.is_scene else "groups", "count"))
+        TableColumn("class", "class"),
+        TableColumn(f"{context.origin.row}s", "count"),
+        TableColumn("prior", ".3f"),
+        TableColumn("recall", "percent"),
+        TableColumn("precision", "percent"),
+    ]
+    if context.group_counts is not None:
+        parts.insert(2, context.group_counts[1])
+        columns.insert(2, TableColumn("areas" if context.origin.is_scene else "groups", "count"))
     rows = zip(*(part[order] for part in parts), strict=True)
-    return Table.of("classes", "The hardest first." * many, columns, rows, len(model.classes))
+    return ReportTable.of("classes", "The hardest first." * many, columns, rows, len(model.classes))
 
 
-def picture(study: Study) -> Section:
+def picture(context: ReportContext) -> Section:
     """The model's regions, with the rows."""
-    gaussians, rows = study.model.gaussians, study.counted
-    if gaussians is not None and not len(gaussians.used):
-        raise DataError("Every feature is constant.")
-    if len(study.model.classes) > _MOST_DRAWN:
-        text = f"A sample of {study.origin.row}s, by class. There are too many classes for regions."
-        draw = partial(figures.cloud, study.model, rows.X, encode(rows.y, rows.X).codes)
+    classifier, rows = context.model.classifier, context.counted
+    if classifier.has("gaussians") and not len(classifier.gaussians().used):
+        raise Unsupported("Every feature is constant.")
+    if len(context.model.classes) > _MOST_DRAWN:
+        text = (
+            f"A sample of {context.origin.row}s, by class. There are too many classes for regions."
+        )
+        draw = partial(figures.cloud, context.model, rows.X, encode(rows.y, rows.X).codes)
         return Section([text], picture=Picture("The classes on the canonical axes", draw))
     text = (
-        f"The {study.origin.row}s that the model was fitted to, and its regions. Fitted "
-        f"{study.origin.row}s look better separated than new ones will, the more so with many "
-        f"{study.origin.feature}s."
+        f"The {context.origin.row}s that the model was fitted to, and its regions. Fitted "
+        f"{context.origin.row}s look better separated than new ones will, the more so with many "
+        f"{context.origin.feature}s."
     )
-    if study.model.n_features >= len(rows):
-        text += f" With as many as here, fitted {study.origin.row}s pile up on their class means."
-    draw = partial(figures.regions, study.model, rows.X, rows.y)
+    if context.model.n_features >= len(rows):
+        text += f" With as many as here, fitted {context.origin.row}s pile up on their class means."
+    draw = partial(figures.regions, context.model, rows.X, rows.y)
     return Section([text], picture=Picture("The classes and the regions of the model", draw))
 
 
-def misclassified(study: Study) -> Section:
+def misclassified(context: ReportContext) -> Section:
     """The rows that were predicted wrongly when they were held out, the surest errors first."""
-    result, row = study.evaluation, study.origin.row
+    result, row = context.evaluation, context.origin.row
     wrong = result.misclassified
     if not len(wrong):
         return Section([f"No {row} was misclassified when it was held out."], values={"count": 0})
@@ -155,43 +187,48 @@ def misclassified(study: Study) -> Section:
         sure = result.posterior[wrong, result.index[wrong]]
     order = np.argsort(-sure, kind="stable")[:_LISTED_ROWS]
     first, classes = wrong[order], result.classes
-    ids = study.origin.ids(study.rows(first))
+    ids = context.origin.ids(context.rows(first))
     rows = zip(
         ids, classes[result.truth[first]], classes[result.index[first]], sure[order], strict=True
     )
     columns = [
-        Column(study.origin.id_heading, "text"), Column("true", "class"),
-        Column("predicted", "class"), Column("probability", "percent"),
-    ]  # fmt: skip
+        TableColumn(context.origin.id_heading, "text"),
+        TableColumn("true", "class"),
+        TableColumn("predicted", "class"),
+        TableColumn("probability", "percent"),
+    ]
     among = counted(result.n_rows, row)
     text = f"Wrong when held out: {len(wrong):,} of {among}. A sure error may be a wrong label."
-    table = Table.of("list", "", columns, rows, len(wrong))
+    table = ReportTable.of("list", "", columns, rows, len(wrong))
     return Section([text], [table], {"count": len(wrong)})
 
 
-def atypical(study: Study) -> Section:
+def atypical(context: ReportContext) -> Section:
     """The rows that lie far from their own class, by an unshrunk fit, whose level is exact."""
-    fits = (study.model, study.textbook("qda"), study.textbook("lda"))
-    exact = (fit for fit in fits if fit and fit.gaussians and fit.gaussians.dof is not None)
-    if (model := next(exact, None)) is None or model.gaussians is None:
-        raise DataError("Its formula needs a covariance that can be estimated without shrinkage.")
-    result, X = study.evaluation, study.batch.X
-    X = X if study.judged is None else X.take(study.judged)
-    chances = member_typicality(model.gaussians, study.moments.sizes, X, result.truth)
+    own = is_unregularized(context.model) and not context.model.preprocess
+    if (model := context.model if own else context.unregularized("qda", "lda")) is None:
+        raise Unsupported("Its formula needs a covariance that can be estimated without shrinkage.")
+    result, X = context.evaluation, context.batch.X
+    X = X if context.test_indices is None else X.take(context.test_indices)
+    typicality = member_typicality(
+        model.classifier.gaussians(), context.moments.sizes, X, result.truth
+    )
     if result.weights is not None:
-        chances[result.weights == 0] = np.nan
-    far = np.flatnonzero(chances < _ATYPICAL)
-    first = far[np.argsort(chances[far], kind="stable")[:_LISTED_ROWS]]
+        typicality[result.weights == 0] = np.nan
+    far = np.flatnonzero(typicality < _ATYPICAL)
+    first = far[np.argsort(typicality[far], kind="stable")[:_LISTED_ROWS]]
     text = (
         f"Far from their own class, with a typicality under {_ATYPICAL:.0%} by {model.method}: "
-        f"{counted(len(far), study.origin.row)}. Gaussian classes would give about "
-        f"{worded(round(_ATYPICAL * np.isfinite(chances).sum()), 'count')} by chance."
+        f"{counted(len(far), context.origin.row)}. Gaussian classes would give about "
+        f"{format_value(round(_ATYPICAL * np.isfinite(typicality).sum()), 'count')} by chance."
     )
     columns = [
-        Column(study.origin.id_heading, "text"),
-        Column("class", "class"),
-        Column("typicality", ".2g"),
+        TableColumn(context.origin.id_heading, "text"),
+        TableColumn("class", "class"),
+        TableColumn("typicality", ".2g"),
     ]
-    ids = study.origin.ids(study.rows(first))
-    rows = zip(ids, result.classes[result.truth[first]], chances[first], strict=True)
-    return Section([text], [Table.of("list", "", columns, rows, len(far))], {"count": len(far)})
+    ids = context.origin.ids(context.rows(first))
+    rows = zip(ids, result.classes[result.truth[first]], typicality[first], strict=True)
+    return Section(
+        [text], [ReportTable.of("list", "", columns, rows, len(far))], {"count": len(far)}
+    )

@@ -87,7 +87,7 @@ def test_order_pairs_bands_only_with_a_warning(land, write, mapped):
     ],
 )
 def test_doubtful_pairings_are_refused(features, names, n_files):
-    with pytest.raises(DataError, match="--bands"):
+    with pytest.raises(DataError, match="`bands"):
         paired_bands(features, 2, names, n_files)
 
 

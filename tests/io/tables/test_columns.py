@@ -82,7 +82,7 @@ def test_measurements_are_kept(read, name, cells):
 
 @pytest.mark.parametrize("cells", [1950 + COUNT, 7 * COUNT])
 def test_a_column_that_always_rises_is_kept_with_a_warning(read, cells):
-    with pytest.warns(DataWarning, match="'t'.*--exclude"):
+    with pytest.warns(DataWarning, match="'t'.*`exclude"):
         assert read({"t": cells}).features == ("x", "t")
 
 
@@ -119,7 +119,7 @@ def test_a_class_that_loses_every_row(read):
 
 def test_a_row_of_sums_that_has_no_name(read):
     columns = {name: [*NOISE[1:] * k, NOISE[1:].sum() * k] for k, name in enumerate("xz", 1)}
-    with pytest.raises(DataError, match=f"sums of the rows.*--skip {N + 1}"):
+    with pytest.raises(DataError, match=f"sums of the rows.*`skip={N + 1}"):
         read(columns)
 
 

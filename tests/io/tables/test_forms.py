@@ -123,7 +123,7 @@ def test_windows_1252_is_announced_and_other_encodings_can_be_named(tmp_path):
     assert "Windows-1252" in read_table(saved(tmp_path, FORMS["windows-1252"]), "kind").notes[0]
     path = saved(tmp_path, "x,y\n1.5,Łódź\n".encode("cp1250"))
     assert read_table(path, "y", encoding="cp1250").y.tolist() == ["Łódź"]
-    with pytest.raises(DataError, match=r"not valid utf-8.*--encoding"):
+    with pytest.raises(DataError, match=r"not valid utf-8.*`encoding"):
         read_table(path, "y", encoding="utf-8")
 
 
@@ -209,12 +209,12 @@ def test_array_with_labels(tmp_path, name):
 
 
 REFUSED = {
-    "thousands or fraction": ('x,kind\n"1,234",a\n"5,678",b\n', r"Row 2 .*'1,234'.*--decimal"),
-    "points between semicolons": ("x;kind\n1.234;a\n5.678;b\n", r"'1\.234'.*--decimal"),
+    "thousands or fraction": ('x,kind\n"1,234",a\n"5,678",b\n', r"Row 2 .*'1,234'.*`decimal"),
+    "points between semicolons": ("x;kind\n1.234;a\n5.678;b\n", r"'1\.234'.*`decimal"),
     "both marks": (EUROPEAN.replace("5,8", "5.8"), r"Row 5 .*'5\.8'.*decimal mark is ','"),
-    "units row": (text([HEADER, ["cm", "mm", ""], *ROWS]), r"'cm' in column 'größe'.*--skip 2"),
-    "totals row": (CLEAN + "35.7,1542,Total\n", r"'Total'.*--skip 8"),
-    "row of means": (CLEAN + "6,257,Mean\n", r"'Mean'.*--skip 8"),
+    "units row": (text([HEADER, ["cm", "mm", ""], *ROWS]), r"'cm' in column 'größe'.*`skip=2"),
+    "totals row": (CLEAN + "35.7,1542,Total\n", r"'Total'.*`skip=8"),
+    "row of means": (CLEAN + "6,257,Mean\n", r"'Mean'.*`skip=8"),
     "units in cells": ("x,y,kind\n1 mm,1.5,a\n2 mm,2.5,b\n", r"'1 mm' in column 'x'"),
     "long row": (CLEAN + "1,2,3,a\n", r"Row 8 .* outside the table"),
     "open quote": (CLEAN + '1,2,"a\n', "never closed"),

@@ -77,7 +77,7 @@ def test_true_labels_are_found_and_compared_by_value(predict):
 def test_two_candidates_for_the_truth_need_a_name(predict):
     found, _ = predict("x,y,a,b\n0,0,1,2\n")
     assert found.agreement is None
-    assert "--label" in found.notes[0]
+    assert "`label" in found.notes[0]
     assert predict("x,y,a,b\n0,0,1,2\n", label="b")[0].agreement.errors == 1
 
 

@@ -49,10 +49,10 @@ def test_blocks_equal_the_whole(tmp_path, small_blocks, method, suffix):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 @pytest.mark.parametrize("method", ["lda", "qda", "naive-bayes"])
-def test_files_are_fitted_by_either_engine(
-    tmp_path, small_blocks, engine, monkeypatch, method, suffix
+def test_files_are_fitted_by_either_backend(
+    tmp_path, small_blocks, backend, monkeypatch, method, suffix
 ):
-    module, calls = import_module(f"discrim.engine.{engine}"), []
+    module, calls = import_module(f"discrim.backends.{backend}"), []
     accumulate = module.accumulate
     monkeypatch.setattr(module, "accumulate", lambda rows: calls.append(1) or accumulate(rows))
     path = tmp_path / f"t.{suffix}"

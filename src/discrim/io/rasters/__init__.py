@@ -1,6 +1,6 @@
 """Scenes: training pixels from areas, and maps from models. Needs the extra `raster`."""
 
-from discrim.inputs.errors import require
+from discrim.errors import require
 
 require("rasterio", "raster")
 

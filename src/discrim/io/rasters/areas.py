@@ -1,21 +1,23 @@
 """`read_areas`: the pixels of a scene that lie in training areas."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 from rasterio.windows import Window
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, listing, warn
-from discrim.inputs.labels import sort_classes
-from discrim.inputs.limits import check_classes, check_memory
+from discrim.data.dataset import Dataset, LabeledRows, Origin
+from discrim.data.labels import sort_classes
+from discrim.errors import DataError, Keyword, warn
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.bands import chosen_bands
-from discrim.io.rasters.patches import patches, unlabelled_value
+from discrim.io.rasters.patches import patches, unlabeled_value
 from discrim.io.rasters.scene import Progress, Scene, SceneLike, is_raster, open_scene
+from discrim.util.arrays import Array
+from discrim.util.limits import check_classes, check_memory
+from discrim.util.text import listing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,8 +30,15 @@ _BYTES_PER_PIXEL = 100
 
 
 @dataclass(frozen=True, eq=False)
-class Areas:
-    """Training pixels, row by row of the scene. `fit` takes the whole object."""
+class Areas(Dataset):
+    """Training pixels, row by row of the scene. `fit` takes the whole object.
+
+    Examples
+    --------
+    >>> areas = discrim.read_areas("scene.tif", "training.geojson", "class")
+    >>> discrim.fit(areas, "qda").priors
+    array([0.25, 0.25, 0.25, 0.25])
+    """
 
     #: A column for each band, in the band's own type.
     X: "pl.DataFrame" = field(repr=False)
@@ -50,9 +59,12 @@ class Areas:
         """The names of the bands."""
         return tuple(self.X.columns)
 
-    def __iter__(self) -> Iterator[Any]:
-        """Unpacks as X, y."""
-        return iter((self.X, self.y))
+    def _labeled_rows(self) -> LabeledRows:
+        def places(pixels: Array) -> list[str]:
+            return [f"{self.rows[i]}, {self.columns[i]}" for i in pixels]
+
+        origin = Origin(None, self.notes, "pixel's row, column", places, is_scene=True)
+        return LabeledRows(self.X, self.y, None, self.groups, self.priors, origin)
 
 
 class _Pixels(NamedTuple):
@@ -79,19 +91,40 @@ def read_areas(
 ) -> Areas:
     """Read the pixels of a scene that lie in training areas.
 
-    Args:
-        scene: Anything that rasterio opens, or a list with a file for each band.
-        areas: Polygons or points in any coordinate system (GeoJSON, GeoPackage, shapefile), or
-            a raster of labels on the scene's grid.
-        label: The field that holds each feature's class.
-        all_touched: Take every pixel that a polygon touches, not only those whose center it holds.
-        layer: The layer to read, in a file that has several.
-        features: The bands to use, by name or by number from 1. The default is all.
-        exclude: Bands to leave out.
-        nodata: A value that marks missing pixels, beside what the files declare.
-        progress: Is called with the number of windows done, and of all windows.
-
     Whatever is left out raises a `DataWarning`, and stays in the result's `notes`.
+
+    Parameters
+    ----------
+    scene : path or list of paths
+        Anything that rasterio opens, or a list with a file for each band.
+    areas : path
+        Polygons or points in any coordinate system (GeoJSON, GeoPackage, shapefile), or a
+        raster of labels on the scene's grid.
+    label : str, optional
+        The field that holds each feature's class.
+    all_touched : bool, default False
+        Take every pixel that a polygon touches, not only those whose center it holds.
+    layer : str, optional
+        The layer to read, in a file that has several.
+    features : sequence of str or int, optional
+        The bands to use, by name or by number from 1. The default is all.
+    exclude : sequence of str or int, optional
+        Bands to leave out.
+    nodata : float, optional
+        A value that marks missing pixels, beside what the files declare.
+    progress : callable, optional
+        Is called with the number of windows done, and of all windows.
+
+    Returns
+    -------
+    Areas
+        It unpacks as X, y, and serves wherever they do.
+
+    Examples
+    --------
+    >>> areas = discrim.read_areas("scene.tif", "training.geojson", "class")
+    >>> areas.features
+    ('blue', 'green', 'red', 'nir')
     """
     from discrim.io.rasters.shapes import layers_of
 
@@ -125,8 +158,10 @@ def _from_shapes(
     pixels = _gather(scene, lambda window: shapes.burn(window, all_touched), progress)
     if pixels is None:
         raise DataError(
-            f"The areas of {path} hold the center of no pixel: they miss the scene, or are too "
-            "small. For small ones, use all_touched=True (--all-touched on the command line)."
+            f"The areas of {path} hold the center of no pixel: they miss the scene, or "
+            "are too small. For small ones, use ",
+            Keyword("all_touched", True),
+            ".",
         )
     if idle := len(shapes.codes) - len(np.unique(pixels.marks)):
         notes.append(
@@ -155,7 +190,7 @@ def _from_labels(
 ) -> tuple[_Pixels, Array, Array, Array]:
     """The covered pixels, the classes, and each pixel's class and group."""
     with open_scene(path, beside=[dataset.name for dataset in scene.datasets]) as labels:
-        background, zeros = unlabelled_value(labels, scene), []
+        background, zeros = unlabeled_value(labels, scene), []
 
         def cover(window: Window) -> tuple[Array, Array, Array]:
             (values,), valid = labels.read(window)
@@ -170,7 +205,7 @@ def _from_labels(
     if any(zeros):
         notes.append(
             f"{path} declares no nodata value, so its {sum(zeros):,} pixels of 0 were taken as "
-            "unlabelled. If 0 is a class, declare another value as nodata."
+            "unlabeled. If 0 is a class, declare another value as nodata."
         )
     classes, codes = sort_classes(pixels.marks)
     check_classes(classes, len(codes))

@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
-from discrim.inputs.errors import DataError, listing, quoted
+from discrim.errors import DataError, Keyword, Note
+from discrim.util.text import listing, quoted
 
 #: A sensor's band within a name: the B4 of "SR_B4", "T33UUP_B04_10m" or "Band 4", and B8A.
 _SENSOR_BAND = re.compile(r"(?<![a-z0-9])b(?:and)?[ _-]?0*(\d+a?)(?![a-z0-9])", re.IGNORECASE)
 #: A band that is known by its place alone. "of 7" records that others were left out.
 _PLACE = re.compile(r"band #(\d+)(?: of (\d+))?")
 
-_REMEDY = (
-    "Say which band stands for each of the model's, in its order, with bands= "
-    "(--bands on the command line)."
+_REMEDY = Note(
+    "unpaired-bands",
+    "Say which band stands for each of the model's, in its order, with ",
+    Keyword("bands"),
+    ".",
 )
 
 
@@ -123,7 +126,8 @@ def paired_bands(
         absent = [name for i, name in enumerate(wanted) if found[i] in [None, *found[:i]]]
         raise DataError(
             f"The scene lacks {listing('band', absent)}, which the model uses. "
-            f"It has {listing('band', names, 15)}. {_REMEDY}"
+            f"It has {listing('band', names, 15)}. ",
+            _REMEDY,
         )
     _require_count(n_features, names)
     _require_order(wanted, names, [wanted, names])
@@ -138,7 +142,8 @@ def _require_count(expected: int, names: Sequence[str]) -> None:
     if len(names) != expected:
         raise DataError(
             f"The scene has {len(names):,} {'band' if len(names) == 1 else 'bands'}, but the "
-            f"model expects {expected:,}, and no names pair them. Give all the bands. {_REMEDY}"
+            f"model expects {expected:,}, and no names pair them. Give all the bands. ",
+            _REMEDY,
         )
 
 
@@ -152,5 +157,6 @@ def _require_order(
             raise DataError(
                 f"No names pair the scene's {listing('band', names, 15)} with the model's "
                 f"{listing('band', wanted, 15)}, and their numbers run in different orders. "
-                f"Give the files in order. {_REMEDY}"
+                f"Give the files in order. ",
+                _REMEDY,
             )

@@ -9,8 +9,8 @@ from rasterio import warp
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import CRSError
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
+from discrim.util.arrays import Array
 
 #: Grids are the same if their corners agree within this share of a pixel. That allows for
 #: rounded coordinates, and for two spellings of one coordinate system.

@@ -9,9 +9,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, printable
+from discrim.errors import DataError
 from discrim.plotting.palette import class_colors
+from discrim.util.arrays import Array
+from discrim.util.text import printable
 
 #: Room for every class, with two codes to spare.
 _MOST_CLASSES = 65_534

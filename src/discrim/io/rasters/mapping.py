@@ -11,20 +11,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from rasterio.windows import Window
 
-from discrim.engine.scoring import best_classes
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, warn
-from discrim.inputs.matrix import spans
-from discrim.inputs.threads import parallel_map
+from discrim.backends.scoring import predict_labels
+from discrim.data.matrix import gen_batches
+from discrim.errors import DataError, warn
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.bands import paired_bands, positions
 from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.outputs import check_outputs, creating, staged
 from discrim.io.rasters.scene import Progress, Scene, SceneLike, open_scene
 from discrim.io.rasters.summary import Census, ClassMap
-from discrim.model.acceptance import rejecting_rules
-from discrim.model.decisions import MEASURES, REJECTED, classify
+from discrim.model.classifier import Rejection
+from discrim.model.decisions import MEASURES, REJECTED, ClassifyOptions, classify_rows
 from discrim.model.model import Model, as_model
+from discrim.util.arrays import Array
+from discrim.util.threads import parallel_map
 
 #: A window of each output, by its role: "map", or the name of a measure.
 _Planes: TypeAlias = dict[str, Array]
@@ -50,22 +50,47 @@ def classify_raster(
 ) -> ClassMap:
     """Classify every pixel of a scene, and write the map as a GeoTIFF on the scene's grid.
 
-    Args:
-        model: A Model or a fitted estimator. Its features are matched to the bands by name.
-        scene: Anything that rasterio opens, or a list with a file for each band.
-        out: The map. The names of its classes go beside it, in `out` + ".aux.xml".
-        reject: Reject pixels whose typicality is below this level, such as 0.01.
-        max_distance: Reject pixels that are farther than this from every class.
-        probability: A GeoTIFF for the posterior of each pixel's class.
-        typicality: A GeoTIFF for each pixel's greatest typicality.
-        distance: A GeoTIFF for each pixel's distance to the nearest class.
-        preview: A PNG for a picture of the map, with a legend.
-        bands: The band for each of the model's features, by name or by number from 1.
-        nodata: A value that marks missing pixels, beside what the files declare.
-        progress: Is called with the number of windows done, and of all windows.
-
     A pixel that lacks any of the model's bands is nodata in every output. The result holds the
     code and the area of each class.
+
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        A Model or a fitted estimator. Its features are matched to the bands by name.
+    scene : path or list of paths
+        Anything that rasterio opens, or a list with a file for each band.
+    out : path
+        The map. The names of its classes go beside it, in `out` + ".aux.xml".
+    reject : float, optional
+        Reject pixels whose typicality is below this level, such as 0.01.
+    max_distance : float, optional
+        Reject pixels that are farther than this from every class.
+    probability : path, optional
+        A GeoTIFF for the posterior of each pixel's class.
+    typicality : path, optional
+        A GeoTIFF for each pixel's greatest typicality.
+    distance : path, optional
+        A GeoTIFF for each pixel's distance to the nearest class.
+    preview : path, optional
+        A PNG for a picture of the map, with a legend.
+    bands : sequence of str or int, optional
+        The band for each of the model's features, by name or by number from 1.
+    nodata : float, optional
+        A value that marks missing pixels, beside what the files declare.
+    progress : callable, optional
+        Is called with the number of windows done, and of all windows.
+
+    Returns
+    -------
+    ClassMap
+        The code and the area of each class.
+
+    Examples
+    --------
+    >>> areas = discrim.read_areas("scene.tif", "training.geojson", "class")
+    >>> result = discrim.classify_raster(discrim.fit(areas, "qda"), "scene.tif", "map.tif")
+    >>> result.codes.tolist()
+    [1, 2, 3, 4]
     """
     model = as_model(model)
     given = (out, probability, typicality, distance, preview)
@@ -124,11 +149,11 @@ class _Judge:
     ) -> "_Judge":
         """Refuses what the model cannot give, before anything is read or written."""
         if "probability" in measures:
-            model.require_gaussians("probabilities")
+            model.classifier.require("probabilities")
         if "typicality" in measures:
-            model.require_tails()
+            model.classifier.require_typicality()
         if "distance" in measures:
-            model.require_distances()
+            model.classifier.require("distances")
         legend = Legend.of(model.classes, rejecting=(reject, max_distance) != (None, None))
         if legend.rejected is not None:
             model.classify(model.means[:1], reject, max_distance=max_distance)
@@ -152,28 +177,24 @@ class _Judge:
         return planes
 
     @cached_property
-    def _rejecting(self) -> list[Any] | None:
-        return rejecting_rules(self.model, self.reject, self.max_distance)
+    def _rejection(self) -> Rejection:
+        return Rejection.of(self.model.classifier, self.reject, self.max_distance)
 
     def _decide(self, X: Array) -> _Planes:
-        rule, codes = self.model.decision_rule, self.legend.codes
-        if rule is not None and self._rejecting is not None and not self.measures:
-            pixels, is_last = self.model.rows(X), np.arange(len(codes) + 1) == len(codes)
-            labels = best_classes(rule, pixels, codes)
-            for rejecting in self._rejecting:
-                labels[best_classes(rejecting, pixels, is_last)] = self.legend.rejected
+        model, codes = self.model, self.legend.codes
+        if not self.measures:
+            pixels = model.design_matrix(X)
+            labels = predict_labels(model.classifier.decision_rule, pixels, codes)
+            if self._rejection.limits:
+                labels[self._rejection.rejects(pixels)] = self.legend.rejected
             return {"map": labels}
+        options = ClassifyOptions(self.reject, 1, self.max_distance, self.measures)
         planes = {role: np.empty(len(X), np.float32) for role in self.measures}
         labels = np.empty(len(X), codes.dtype)
 
         def fill(rows: slice) -> None:
-            decisions = classify(
-                self.model,
-                self.model.rows(X[rows]),
-                self.reject,
-                1,
-                self.max_distance,
-                self.measures,
+            decisions = classify_rows(
+                model.classifier, model.classes, model.design_matrix(X[rows]), options
             )
             labels[rows] = codes[decisions.index]
             if self.legend.rejected is not None:
@@ -181,7 +202,7 @@ class _Judge:
             for role in self.measures:
                 planes[role][rows] = getattr(decisions, role)
 
-        parallel_map(fill, spans(len(X), _DECIDED_AT_ONCE))
+        parallel_map(fill, gen_batches(len(X), _DECIDED_AT_ONCE))
         return planes | {"map": labels}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioIOError
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
 from discrim.io.atomic import check_not_input, replacing_together
 from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.scene import TILE, Scene
@@ -56,11 +56,20 @@ def profile(scene: Scene, dtype: Any, nodata: float) -> dict[str, Any]:
     else:
         placement = {"gcps": gcps, "crs": gcp_crs or grid.crs}
     return placement | {
-        "driver": "GTiff", "height": grid.height, "width": grid.width, "count": 1,
-        "dtype": dtype, "nodata": nodata, "rpcs": first.rpcs,
-        "tiled": True, "blockxsize": TILE, "blockysize": TILE,
-        "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer",
-    }  # fmt: skip
+        "driver": "GTiff",
+        "height": grid.height,
+        "width": grid.width,
+        "count": 1,
+        "dtype": dtype,
+        "nodata": nodata,
+        "rpcs": first.rpcs,
+        "tiled": True,
+        "blockxsize": TILE,
+        "blockysize": TILE,
+        "compress": "deflate",
+        "zlevel": 1,
+        "bigtiff": "if_safer",
+    }
 
 
 @contextmanager

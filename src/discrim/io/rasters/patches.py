@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
 from discrim.io.rasters.scene import Scene
+from discrim.util.arrays import Array
 
 
-def unlabelled_value(labels: Scene, scene: Scene) -> int | None:
-    """Check a label raster. Gives 0 if the file has no way of its own to mark unlabelled pixels."""
+def unlabeled_value(labels: Scene, scene: Scene) -> int | None:
+    """Check a label raster. Gives 0 if the file has no way of its own to mark unlabeled pixels."""
     scene.grid.require_same(labels.grid)
     if len(labels.bands) != 1:
         raise DataError(

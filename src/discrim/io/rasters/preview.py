@@ -7,9 +7,9 @@ import rasterio
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from discrim.inputs.arrays import Array
 from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.summary import ClassMap
+from discrim.util.arrays import Array
 
 #: The picture's longer side, in pixels.
 _SIDE = 1200
@@ -35,9 +35,14 @@ def draw_preview(map_path: Path, path: Path, legend: Legend, found: ClassMap) ->
     fills = (f"#{bytes(colors[code]).hex()}" for code in entries)
     patches = [Patch(facecolor=fill, edgecolor="0.3") for fill in fills]
     box = axes.legend(
-        patches, [""] * len(patches), title=title, alignment="left",
-        loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False,
-    )  # fmt: skip
+        patches,
+        [""] * len(patches),
+        title=title,
+        alignment="left",
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        frameon=False,
+    )
     # Set afterwards, a name is shown as it is: a leading underscore hides nothing.
     for text, words in zip(box.get_texts(), entries.values(), strict=True):
         text.set(text=words, parse_math=False, usetex=False)

@@ -15,14 +15,15 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.matrix import spans
-from discrim.inputs.threads import thread_count
+from discrim.data.matrix import gen_batches
+from discrim.errors import DataError
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.bands import band_names
 from discrim.io.rasters.grid import Grid
 from discrim.io.rasters.network import network_options
+from discrim.util.arrays import Array
+from discrim.util.text import listing
+from discrim.util.threads import thread_count
 
 #: A file that GDAL opens, a dataset that rasterio has open, or a sequence of either.
 SceneLike: TypeAlias = PathLike | Sequence[Any] | Any
@@ -117,8 +118,8 @@ class Scene:
             width = self.grid.width
         return [
             Window.from_slices(rows, columns)
-            for rows in spans(self.grid.height, height)
-            for columns in spans(self.grid.width, width)
+            for rows in gen_batches(self.grid.height, height)
+            for columns in gen_batches(self.grid.width, width)
         ]
 
     def read(self, window: Window) -> tuple[Array, Array]:

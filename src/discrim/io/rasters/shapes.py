@@ -10,14 +10,15 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, listing, quoted, require
-from discrim.inputs.labels import missing_labels, sort_classes
+from discrim.data.labels import missing_labels, sort_classes
+from discrim.errors import DataError, Keyword, require
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.grid import Grid, crs_name
 from discrim.io.rasters.network import vector_network
-from discrim.io.tables.findings import case_doubts
 from discrim.io.tables.sheet import folded, tidy
+from discrim.io.tables.table_profile import case_doubts
+from discrim.util.arrays import Array
+from discrim.util.text import listing, quoted
 
 pyogrio, shapely = require("pyogrio", "raster"), require("shapely", "raster")
 
@@ -49,11 +50,15 @@ class Shapes:
         # The last shape burnt wins, so the two orders give a pixel's greatest and least class.
         last, first = (
             rasterize(
-                shapes, (window.height, window.width), fill=-1, dtype="int32",
-                transform=Affine.translation(left, top), all_touched=all_touched,
+                shapes,
+                (window.height, window.width),
+                fill=-1,
+                dtype="int32",
+                transform=Affine.translation(left, top),
+                all_touched=all_touched,
             ).ravel()
             for shapes in (numbered, numbered[::-1])
-        )  # fmt: skip
+        )
         pixels = np.flatnonzero(first >= 0)
         return pixels, first[pixels], self.codes[first[pixels]] != self.codes[last[pixels]]
 
@@ -70,7 +75,7 @@ def layers_of(path: PathLike) -> list[str]:
 def read_shapes(
     path: PathLike, label: str | None, layer: str | None, grid: Grid, notes: list[str]
 ) -> Shapes:
-    """The labelled shapes of a vector file. A multipart feature gives a shape for each part."""
+    """The labeled shapes of a vector file. A multipart feature gives a shape for each part."""
     geometries, labels, crs = _features(path, label, _one_layer(path, layer))
     usable = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
     usable &= ~missing_labels(labels)
@@ -102,8 +107,7 @@ def _one_layer(path: PathLike, layer: str | None) -> str:
         return layers[0]
     if layer is None or layer not in layers:
         raise DataError(
-            f"{path} has {listing('layer', layers, 15)}. "
-            "Name one with layer= (--layer on the command line)."
+            f"{path} has {listing('layer', layers, 15)}. Name one with ", Keyword("layer"), "."
         )
     return layer
 
@@ -117,14 +121,16 @@ def _features(path: PathLike, label: str | None, layer: str) -> tuple[Array, Arr
         raise DataError(f"Cannot read the areas {path}: {error}") from error
     fields = list(meta["fields"])
     if not len(outlines) or not fields:
-        raise DataError(f"{path} has no labelled features. Draw areas, with a field for the class.")
+        raise DataError(f"{path} has no labeled features. Draw areas, with a field for the class.")
     alike = [field for field in fields if label is not None and folded(field) == folded(label)]
     label = alike[0] if len(alike) == 1 else label
     if label not in fields and (label is not None or len(fields) > 1):
         lacking = "" if label is None else f"no field {quoted(label)}, only "
         raise DataError(
-            f"{path} has {lacking}{listing('field', fields, 15)}. Name the one that holds the "
-            "classes with label= (--label on the command line)."
+            f"{path} has {lacking}{listing('field', fields, 15)}. Name the one that holds "
+            "the classes with ",
+            Keyword("label"),
+            ".",
         )
     labels = columns[0 if label is None else fields.index(label)]
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None

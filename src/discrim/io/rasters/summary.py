@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from rasterio.windows import Window
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import aligned
 from discrim.io.rasters.grid import Grid
 from discrim.io.rasters.legend import Legend
+from discrim.util.arrays import Array
+from discrim.util.text import aligned
 
 _HECTARE = 1e4
 #: Up to this many codes, a vectorized comparison for each is quicker than one `bincount`.
@@ -19,7 +19,15 @@ _FEW_CODES = 24
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassMap:
-    """What `classify_raster` wrote. It prints as a table of the area of each class."""
+    """What `classify_raster` wrote. It prints as a table of the area of each class.
+
+    Examples
+    --------
+    >>> areas = discrim.read_areas("scene.tif", "training.geojson", "class")
+    >>> result = discrim.classify_raster(discrim.fit(areas, "qda"), "scene.tif", "map.tif")
+    >>> int(result.pixels.sum()) + result.nodata_pixels
+    120000
+    """
 
     path: Path
     classes: Array
@@ -39,7 +47,20 @@ class ClassMap:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings as plain values. A share is of the pixels that have data."""
+        """Give the results for programs.
+
+        Returns
+        -------
+        dict
+            Plain values. A share is of the pixels that have data.
+
+        Examples
+        --------
+        >>> areas = discrim.read_areas("scene.tif", "training.geojson", "class")
+        >>> result = discrim.classify_raster(discrim.fit(areas, "qda"), "scene.tif", "map.tif")
+        >>> len(result.to_dict()['classes'])
+        4
+        """
         total = max(1, int(self.pixels.sum()) + self.rejected_pixels)
 
         def entry(code: int, pixels: int, hectares: float) -> dict[str, Any]:
@@ -106,8 +127,16 @@ class Census:
         """The findings, once every window is counted."""
         legend, hectares, k = self._legend, self._areas / _HECTARE, len(self._legend.codes)
         return ClassMap(
-            path, legend.classes, legend.codes, self._pixels[:k], hectares[:k],
-            legend.nodata, self._grid.height * self._grid.width - int(self._pixels.sum()),
-            legend.rejected, int(self._pixels[k:].sum()), float(hectares[k:].sum()),
-            tuple(bands), tuple(notes),
-        )  # fmt: skip
+            path,
+            legend.classes,
+            legend.codes,
+            self._pixels[:k],
+            hectares[:k],
+            legend.nodata,
+            self._grid.height * self._grid.width - int(self._pixels.sum()),
+            legend.rejected,
+            int(self._pixels[k:].sum()),
+            float(hectares[k:].sum()),
+            tuple(bands),
+            tuple(notes),
+        )

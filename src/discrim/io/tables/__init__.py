@@ -1,7 +1,7 @@
 """Tables in files: one block-wise reader, and fitting and predicting through it.
 
-`opening` turns a path into a `Sheet` of blocks. `survey` gathers what each column holds, `plan`
-decides from that which columns are features, and `training` turns blocks into labelled rows.
+`opening` turns a path into a `Sheet` of blocks. `survey` gathers what each column holds, `schema`
+decides from that which columns are features, and `training` turns blocks into labeled rows.
 """
 
 from discrim.io.tables.fitting import TableFit, fit_table

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
-from discrim.inputs.labels import Labels, as_labels
-from discrim.inputs.limits import MAX_MAGNITUDE
+from discrim.data.labels import Labels, as_labels
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.sheet import Block, Sheet, tidy
+from discrim.util.arrays import Array
+from discrim.util.limits import MAX_MAGNITUDE
 
 #: In lower case, without surrounding spaces.
 MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>")
@@ -34,7 +34,7 @@ _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+(e\+[0-9]{2})?)?")
 
 
-class Strays(NamedTuple):
+class ParseFailures(NamedTuple):
     """A column's cells that are neither missing nor numbers."""
 
     #: The place of the first in its block.
@@ -50,7 +50,7 @@ class Numbers(NamedTuple):
     #: n × d, and NaN where a cell is missing or is no number.
     values: Array
     #: By the position of the column.
-    strays: dict[int, Strays]
+    strays: dict[int, ParseFailures]
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -106,7 +106,7 @@ def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
         elif is_typed_number(column.dtype):
             values[j] = column.alias("").cast(pl.Float64).to_numpy()
         elif column.dtype.is_nested():
-            values[j], nested[j] = np.nan, Strays(0, 0, len(column))
+            values[j], nested[j] = np.nan, ParseFailures(0, 0, len(column))
         else:
             texts.append(j)
     if not texts or not len(block.rows):
@@ -119,7 +119,7 @@ def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
     words = ~almost & odd.str.contains(r"\w").to_numpy()
     n_almost, n_words = (np.bincount(owners, kind).astype(int).tolist() for kind in (almost, words))
     firsts = zip(*np.unique(owners, return_index=True), strict=True)
-    found = {int(j): Strays(int(rows[i]), n_almost[j], n_words[j]) for j, i in firsts}
+    found = {int(j): ParseFailures(int(rows[i]), n_almost[j], n_words[j]) for j, i in firsts}
     return Numbers(values.T, nested | found)
 
 
@@ -183,18 +183,27 @@ def stray_cell(sheet: Sheet, block: Block, column: str, row: int) -> str:
     number = block.rows[row]
     found = f"Row {number} of {sheet.name} has {cell[:60]!r} in column {column!r}"
     if re.match(_EITHER_WAY, cell) and not sheet.layout.decimal:
-        return (
-            f"{found}. Its mark may be a decimal mark or may group thousands. "
-            "Give the decimal mark with --decimal . or --decimal ,"
+        return Note(
+            "stray-cell",
+            f"{found}. Its mark may be a decimal mark or may group thousands. Give the "
+            "decimal mark, a point or a comma, with ",
+            Keyword("decimal"),
+            ".",
         )
     if re.fullmatch(NUMBER, cell):
-        return (
-            f"{found}, but the decimal mark is {sheet.decimal or '.'!r}. "
-            "Correct the cell, or give the mark with --decimal."
+        return Note(
+            "stray-cell",
+            f"{found}, but the decimal mark is {sheet.decimal or '.'!r}. Correct the "
+            "cell, or give the mark with ",
+            Keyword("decimal"),
+            ".",
         )
-    return (
-        f"{found}, where a number belongs. Correct the cell, or empty it if the value is missing. "
-        f"If the row holds units, totals or a note, pass over it with --skip {number}."
+    return Note(
+        "stray-cell",
+        f"{found}, where a number belongs. Correct the cell, or empty it if the value "
+        "is missing. If the row holds units, totals or a note, pass over it with ",
+        Keyword("skip", int(number)),
+        ".",
     )
 
 
@@ -213,8 +222,11 @@ def check_range(sheet: Sheet, block: Block, columns: Sequence[str], values: Arra
     if max(map(abs, ends)) > MAX_MAGNITUDE:
         i, j = np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0]
         raise DataError(
-            f"Row {block.rows[i]} of {sheet.name} has {values[i, j]:g} in column {columns[j]!r}. "
-            f"Values must lie within ±{MAX_MAGNITUDE:g}: correct it, or use --skip {block.rows[i]}."
+            f"Row {block.rows[i]} of {sheet.name} has {values[i, j]:g} in column "
+            f"{columns[j]!r}. Values must lie within ±{MAX_MAGNITUDE:g}: correct it, or "
+            "use ",
+            Keyword("skip", int(block.rows[i])),
+            ".",
         )
 
 
@@ -240,7 +252,7 @@ def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
     numbers: dict[Any, Any] = {
         label: label for label in classes.tolist() if isinstance(label, int | float)
     } | {number: label for text, label in known.items() if (number := whole(text)) is not None}
-    truths = {text.lower(): known[text] for text in ("True", "False") if text in known}
+    true_classes = {text.lower(): known[text] for text in ("True", "False") if text in known}
 
     def spelled(text: str) -> Any:
         if text in known:
@@ -248,6 +260,6 @@ def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
         number: float | None = whole(text)
         if number is None and re.fullmatch(r"-?[0-9]*[.,][0-9]+", text):
             number = float(text.replace(",", "."))
-        return truths.get(text.lower(), numbers.get(number, text))
+        return true_classes.get(text.lower(), numbers.get(number, text))
 
     return list(map(spelled, texts))

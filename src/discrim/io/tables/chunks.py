@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from io import BufferedReader
 from typing import IO, cast
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.sheet import Sheet
 
 MAX_LINE_BYTES = 1 << 24
@@ -103,7 +103,12 @@ class Chunks:
             )
         if _codec(found) == "cp1252":
             self._sheet.notes.append(
-                f"Read {self._sheet.name} as Windows-1252. If letters look wrong, give --encoding."
+                Note(
+                    "detect",
+                    f"Read {self._sheet.name} as Windows-1252. If letters look wrong, give ",
+                    Keyword("encoding"),
+                    ".",
+                )
             )
         return None if found == "ascii" else _codec(found)
 
@@ -147,8 +152,9 @@ def _codec(name: str | None) -> str | None:
 def wrong_encoding(sheet: Sheet, encoding: str | None) -> DataError:
     """The refusal of bytes that the encoding does not have."""
     return DataError(
-        f"{sheet.name} is not valid {encoding or 'utf-8'} text. "
-        "Name its encoding with --encoding, or save it as UTF-8."
+        f"{sheet.name} is not valid {encoding or 'utf-8'} text. Name its encoding with ",
+        Keyword("encoding"),
+        ", or save it as UTF-8.",
     )
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import IO
 from xml.etree import ElementTree
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError
 
 #: What a damaged archive raises. Such a file is left for fastexcel to judge.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError, RuntimeError)

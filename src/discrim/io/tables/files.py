@@ -1,4 +1,4 @@
-"""The files of one training set, read here or on a cluster until their plan is settled."""
+"""The files of one training set, read here or on a cluster."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -6,9 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from discrim.inputs.errors import DataError, warn
-from discrim.inputs.sources import no_rows
-from discrim.io.tables.findings import Findings
+from discrim.data.sources import no_rows
+from discrim.errors import DataError, Keyword
 from discrim.io.tables.opening import (
     Cluster,
     Paths,
@@ -19,16 +18,12 @@ from discrim.io.tables.opening import (
     report,
     total_bytes,
 )
-from discrim.io.tables.plan import Request
+from discrim.io.tables.roles import ColumnSpec
 from discrim.io.tables.sheet import Layout, Sheet
+from discrim.io.tables.table_profile import TableProfile
 from discrim.io.tables.training import Reader, Rows, Scan
 
 T = TypeVar("T")
-R = TypeVar("R")
-
-
-class _Revised(Exception):
-    """The whole of the data calls for another plan than its first rows did."""
 
 
 class Files:
@@ -42,7 +37,7 @@ class Files:
         cluster: Cluster | None,
         progress: Progress | None,
     ) -> None:
-        self.paths, self.reader, self.findings = paths, reader, Findings()
+        self.paths, self.reader, self.profile = paths, reader, TableProfile()
         self._held, self._cluster, self._progress = held, cluster, progress
 
     @property
@@ -55,46 +50,46 @@ class Files:
     @property
     def notes(self) -> list[str]:
         """How the files were read, and what was left out."""
-        notes = self.findings.notes + self.reader.plan.notes
-        if self.findings.n_missing:
-            notes.append(self.findings.missing_note(len(self.paths) > 1))
+        notes = self.profile.notes + self.reader.schema.notes
+        if self.profile.n_missing:
+            notes.append(self.profile.missing_note(len(self.paths) > 1))
         return notes
 
-    def settle(self, job: Callable[[], R]) -> R:
-        """Run a job that calls `fold`, and run it again if the plan had to change."""
-        for _ in range(3):
-            try:
-                result = job()
-            except _Revised:
-                continue
-            except DataError as error:
-                if not 0 < self.findings.n_rows < self.findings.n_missing:
-                    raise
-                # The fit speaks of the few rows that it got, and the cause lies in the others.
-                note = self.findings.missing_note(len(self.paths) > 1)
-                raise DataError(f"{error} {note}") from error
-            warn(self.findings.doubts(self.reader.plan, self.reader.roles))
-            return result
-        raise DataError("The files changed while they were being read.")
+    @property
+    def warnings(self) -> list[str]:
+        """What was doubtful in the files."""
+        return self.profile.doubts(self.reader.schema, self.reader.roles)
 
     def fold(self, summarize: Callable[[Rows], T | None], combine: Callable[[T, T], T]) -> T:
-        """Summarize each block's rows, and combine the summaries in order."""
-        total = Scan[T]()
-        for scan in self._scans(summarize, combine):
-            total.add(scan, combine)
-        before, self.findings = self.reader.plan, total.findings
-        self.reader = self.reader.revised(total.findings)
-        if not any(found.numbers or found.stray for found in total.findings.evidence.values()):
-            raise DataError(f"There are no rows with features in {self.paths[0]}.")
-        if self.reader.plan.fault:
-            raise DataError(self.reader.plan.fault)
-        if self.reader.plan != before:
-            raise _Revised
-        if total.summary is None and total.findings.n_rows:
+        """Summarize each block's rows, and combine the summaries in order.
+
+        The schema that the first rows suggest is nearly always right, so one pass both confirms it
+        and summarizes. Where the whole of the data calls for another, the pass is repeated.
+        """
+        for _ in range(3):
+            assumed, total = self.reader.schema, Scan[T]()
+            for scan in self._scans(summarize, combine):
+                total.add(scan, combine)
+            self.profile, self.reader = total.profile, self.reader.revised(total.profile)
+            if not any(
+                found.numbers or found.stray for found in self.profile.column_profiles.values()
+            ):
+                raise DataError(f"There are no rows with features in {self.paths[0]}.")
+            if self.reader.schema.fault:
+                raise DataError(self.reader.schema.fault)
+            if self.reader.schema == assumed:
+                break
+        else:
+            raise DataError("The files changed while they were being read.")
+        if total.summary is None and self.profile.n_rows:
             raise no_rows()
         if total.summary is None:
-            note = total.findings.missing_note(len(self.paths) > 1)
-            raise DataError(f"No row is complete. {note} Leave sparse columns out with --exclude.")
+            note = self.profile.missing_note(len(self.paths) > 1)
+            raise DataError(
+                f"No row is complete. {note} Leave sparse columns out with ",
+                Keyword("exclude"),
+                ".",
+            )
         return total.summary
 
     def _scans(
@@ -117,7 +112,7 @@ class Files:
 @contextmanager
 def training_files(
     data: Paths,
-    request: Request,
+    request: ColumnSpec,
     layout: Layout,
     *,
     text_labels: bool = False,
@@ -127,7 +122,7 @@ def training_files(
     """Open the files. The first stays open, and so do pipes, which cannot be opened twice."""
     paths = as_paths(data)
     if layout.labels is not None and len(paths) > 1:
-        raise DataError("--labels goes with one array. Fit each, and merge the models.")
+        raise DataError(Keyword("labels"), " goes with one array. Fit each, and merge the models.")
     with connected(scheduler, paths) as cluster, ExitStack() as stack:
         held = {
             number: stack.enter_context(closing(open_sheet(path, layout, request.hints)))
@@ -141,6 +136,6 @@ def training_files(
         yield Files(paths, reader, held, cluster, progress)
 
 
-def _start(request: Request, layout: Layout, text_labels: bool, path: Path) -> Reader:
+def _start(request: ColumnSpec, layout: Layout, text_labels: bool, path: Path) -> Reader:
     with closing(open_sheet(path, layout, request.hints)) as sheet:
         return Reader.start(sheet, request, text_labels)

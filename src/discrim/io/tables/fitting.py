@@ -1,33 +1,41 @@
 """`fit_table`: a fit to files of any size, in memory that does not grow with their rows."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
-from discrim.engine.choice import one_pass_over
-from discrim.fitting.fit import fit
+from discrim.backends.dispatch import expecting_bytes
+from discrim.data.sources import Batch, as_batch, has_rows
+from discrim.errors import DataError, Keyword, warn
+from discrim.fitting.fit import check_uses_groups, fit
 from discrim.fitting.merging import update as update_model
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.sources import Batch, as_batch, has_rows
-from discrim.io.tables.cells import whole
 from discrim.io.tables.files import Files, training_files
 from discrim.io.tables.opening import Paths, Progress, total_bytes
-from discrim.io.tables.plan import Column, Request, misplaced
 from discrim.io.tables.reading import all_rows, joined
+from discrim.io.tables.roles import Column, ColumnSpec, misplaced
 from discrim.io.tables.sheet import Layout, folded
 from discrim.io.tables.training import Rows
-from discrim.methods.table import METHODS, as_settings, needs_tuning
 from discrim.model.model import Model, as_model
+from discrim.settings import Settings, as_settings
+from discrim.util.text import listing
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class TableFit:
-    """A model, and what its fit used of the files."""
+    """A model, and what its fit used of the files.
+
+    Examples
+    --------
+    >>> found = discrim.fit_table("examples/wine.csv", "cultivar", "lda")
+    >>> found.n_rows, found.n_missing
+    (178, 0)
+    """
 
     model: Model
     label: str | None
@@ -46,44 +54,63 @@ def fit_table(
     method: str | None = None,
     *,
     update: Any = None,
-    calibrate: bool = False,
     scheduler: str | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> TableFit:
     """Fit a classifier to tables, a block at a time. The perceptron and `exact` hold every row.
 
-    Args:
-        path: As for `read_table`.
-        label: The column of classes.
-        method: As for `fit`. The default is "auto".
-        update: A model to add these rows to. It keeps its features and settings.
-        calibrate: As for `fit`.
-        scheduler: The address of a Dask scheduler, whose workers each take whole files.
-        progress: As for `read_table`.
-        **options: Those of `read_table`, `priors`, and the method's own.
+    Parameters
+    ----------
+    path : path or list of paths
+        As for `read_table`.
+    label : str or int, optional
+        The column of classes.
+    method : str, optional
+        As for `fit`. The default is "auto".
+    update : Model, optional
+        A model to add these rows to. It keeps its features and settings.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers each take whole files.
+    progress : callable, optional
+        As for `read_table`.
+    **options
+        Those of `read_table` and of `fit`.
+
+    Returns
+    -------
+    TableFit
+        The model, and what was used of the files.
+
+    Examples
+    --------
+    >>> found = discrim.fit_table("examples/wine.csv", "cultivar", "lda")
+    >>> found.model.method
+    'lda'
     """
-    request = Request(label, **_taken(options, Request))
+    request = ColumnSpec(label, **_taken(options, ColumnSpec))
     layout = Layout(**_taken(options, Layout))
     if update is None:
-        job = _fit_job(method or "auto", request, calibrate, options)
+        settings = as_settings(method or "auto", **options)
+        if request.groups is not None:
+            check_uses_groups(settings)
     else:
-        if method or calibrate or options or request.groups is not None:
+        if method or any(options.values()) or request.groups is not None:
             raise DataError("An update keeps the model's settings, so it takes no method options.")
         update = as_model(update)
         request = replace(request, features=request.features or update.features)
-        job = partial(_update, update)
     text = update is not None and update.classes.dtype.kind in "OU"
     with training_files(
         path, request, layout, text_labels=text, scheduler=scheduler, progress=progress
     ) as files:
         if files.reader.roles.label is None:
             raise _no_label(files)
-        with one_pass_over(total_bytes(files.paths)):
-            model = files.settle(partial(job, files))
-    found, (roles, plan) = files.findings, (files.reader.roles, files.reader.plan)
+        with expecting_bytes(total_bytes(files.paths)), _blaming_missing_rows(files):
+            model = _fit(files, settings, options) if update is None else _update(update, files)
+    warn(files.warnings)
+    found, (roles, schema) = files.profile, (files.reader.roles, files.reader.schema)
     return TableFit(
-        model, roles.label, found.n_rows, found.n_missing, plan.left_out, (*files.notes,)
+        model, roles.label, found.n_rows, found.n_missing, schema.left_out, (*files.notes,)
     )
 
 
@@ -93,36 +120,35 @@ def _taken(options: dict[str, Any], kind: type) -> dict[str, Any]:
 
 def _no_label(files: Files) -> DataError:
     if files.paths[0].suffix.lower() == ".npy":
-        return DataError("Name the array's file of labels with --labels.")
+        return DataError("Name the array's file of labels with ", Keyword("labels"), ".")
     columns = listing("column", files.reader.roles.columns, 20)
-    return DataError(f"Name the column of classes with --label. The table has {columns}.")
+    return DataError(
+        "Name the column of classes with ", Keyword("label"), f". The table has {columns}."
+    )
 
 
-def _fit_job(
-    method: str, request: Request, calibrate: bool, options: dict[str, Any]
-) -> Callable[[Files], Model]:
-    """Check the settings before any file is read."""
-    settings = as_settings(method, **options)
-    if request.groups is not None and not (calibrate or needs_tuning(settings)):
-        raise DataError("--groups shapes the folds of auto, rda or --calibrate, and this has none.")
-
-    def job(files: Files) -> Model:
-        given = dict(options)
-        if isinstance(priors := given.get("priors"), Mapping) and files.reader.plan.whole_labels:
-            given["priors"] = {_as_number(name): value for name, value in priors.items()}
-        hold = files.small or METHODS[method].needs_rows
-        source = _one_batch(all_rows(files)) if hold else _Streamed(files)
-        return fit(source, method=method, calibrate=calibrate, **given)
-
-    return job
+@contextmanager
+def _blaming_missing_rows(files: Files) -> Iterator[None]:
+    """A fit's refusal speaks of the rows that it got. If those were few, name the others."""
+    try:
+        yield
+    except DataError as error:
+        if not 0 < files.profile.n_rows < files.profile.n_missing:
+            raise
+        raise DataError(
+            *error.args, " ", files.profile.missing_note(len(files.paths) > 1)
+        ) from error
 
 
-def _as_number(label: Any) -> Any:
-    return label if (number := whole(str(label))) is None else number
+def _fit(files: Files, settings: Settings, options: dict[str, Any]) -> Model:
+    hold = files.small or settings.spec.needs_rows
+    return fit(
+        _one_batch(all_rows(files)) if hold else _Streamed(files), method=settings.method, **options
+    )
 
 
 def _update(model: Model, files: Files) -> Model:
-    columns, features = files.reader.plan.features, model.features
+    columns, features = files.reader.schema.features, model.features
     if features is None or len(features) != len(columns):
         return update_model(model, _Streamed(files))
     return update_model(model, _Streamed(files, _matched(columns, features)))
@@ -167,7 +193,7 @@ def _summarize(
     X = rows.X
     if positions is not None:
         order = list(positions.values())
-        single = np.asarray(X.single)[order]
-        X = replace(X, values=X.values[:, order], names=tuple(positions), single=single)
+        single = np.asarray(X.is_float32)[order]
+        X = replace(X, values=X.values[:, order], names=tuple(positions), is_float32=single)
     batch = as_batch(X, rows.y, rows.weights, rows.groups)
     return summarize(batch) if has_rows(batch) else None

@@ -9,19 +9,20 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from discrim.inputs.errors import DataError, listing
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.cells import MISSING, NUMBER, as_text
 from discrim.io.tables.sheet import Block, Sheet, check_width, folded, tidy
+from discrim.util.text import listing
 
 #: The header must lie within this many rows of the top, unless its row is given.
 SAMPLE_ROWS = 200
 
-Rows = Sequence[Sequence[str]]
+TextRows = Sequence[Sequence[str]]
 is_number = re.compile(NUMBER).fullmatch
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """Where a table lies among rows of cells."""
 
     #: The number of its first row.
@@ -45,9 +46,13 @@ class Grid:
 def too_many_cells(sheet: Sheet, row: int) -> DataError:
     """The refusal of a row that is longer than the header."""
     return DataError(
-        f"Row {row} of {sheet.name} has a cell outside the table's {len(sheet.columns):,} "
-        "columns. Put quotes around a cell that holds the separator, give the header's row with "
-        f"--header, or pass over this row with --skip {row}."
+        f"Row {row} of {sheet.name} has a cell outside the table's "
+        f"{len(sheet.columns):,} columns. Put quotes around a cell that holds the "
+        "separator, give the header's row with ",
+        Keyword("header"),
+        ", or pass over this row with ",
+        Keyword("skip", int(row)),
+        ".",
     )
 
 
@@ -63,7 +68,7 @@ def _blank(frame: pl.DataFrame) -> np.ndarray:
     return blank
 
 
-def locate(sheet: Sheet, sample: Rows, hints: Collection[str]) -> Grid:
+def locate(sheet: Sheet, sample: TextRows, hints: Collection[str]) -> CellGrid:
     """Find the table in a sheet's first rows, and give the sheet its columns.
 
     `hints` are names that the caller expects in the header.
@@ -80,17 +85,26 @@ def locate(sheet: Sheet, sample: Rows, hints: Collection[str]) -> Grid:
         above = f"{titles} row{'s' * (titles > 1)} of titles"
         sheet.notes.append(f"The table starts in row {top + 1}, below {above}.")
     if not sheet.named and sheet.layout.header is None:
-        sheet.notes.append("Found no header, so the columns go by number. --header overrules that.")
+        sheet.notes.append(
+            Note(
+                "locate",
+                "Found no header, so the columns go by number. ",
+                Keyword("header"),
+                " overrules that.",
+            )
+        )
     body = [row for row in rows[top + sheet.named :] if any(row)]
     header = _aligned(rows[top], body) if sheet.named else [""] * _common(map(len, body))
     filled = [j for j, name in enumerate(header) if name or any(_cell(row, j) for row in body)]
     if not filled:
-        raise DataError(f"Found no table in {sheet.name}. Give its header's row with --header.")
+        raise DataError(
+            f"Found no table in {sheet.name}. Give its header's row with ", Keyword("header"), "."
+        )
     start, stop = filled[0], filled[-1] + 1
     sheet.columns = column_names(header[start:stop], sheet)
     fields = [f" outside {j}" for j in range(max(map(len, [header, *body])))]
     fields[start:stop] = sheet.columns
-    return Grid(top + sheet.named + 1, fields, sheet.columns)
+    return CellGrid(top + sheet.named + 1, fields, sheet.columns)
 
 
 def column_names(header: Sequence[str], sheet: Sheet) -> list[str]:
@@ -117,7 +131,7 @@ def _common(values: Iterable[int]) -> int:
     return max(((count, value) for value, count in Counter(values).items()), default=(0, 0))[1]
 
 
-def _aligned(header: Sequence[str], body: Rows) -> Sequence[str]:
+def _aligned(header: Sequence[str], body: TextRows) -> Sequence[str]:
     """NumPy's savetxt starts a header with #, and R's write.table has no cell for row names."""
     if header[0] == "#" and body and all(len(row) == len(header) - 1 for row in body):
         return header[1:]
@@ -127,7 +141,7 @@ def _aligned(header: Sequence[str], body: Rows) -> Sequence[str]:
     return ["", *header] if longer and distinct and any(row[-1] for row in body) else header
 
 
-def _top(sheet: Sheet, rows: Rows, hints: set[str]) -> tuple[int, bool]:
+def _top(sheet: Sheet, rows: TextRows, hints: set[str]) -> tuple[int, bool]:
     """The position of the table's top row, and whether that is a header."""
     if (given := sheet.layout.header) is not None:
         if given > len(rows) or (given and not any(rows[given - 1])):
@@ -156,7 +170,7 @@ def _top(sheet: Sheet, rows: Rows, hints: set[str]) -> tuple[int, bool]:
     return next((b for a, b in reversed(list(pairwise(best))) if b > a + 1 and data), best[0]), True
 
 
-def _numeric_columns(rows: Rows) -> list[int]:
+def _numeric_columns(rows: TextRows) -> list[int]:
     votes = Counter[int]()
     for row in rows:
         for j, cell in enumerate(row):
@@ -173,7 +187,7 @@ def _is_data(row: Sequence[str], numeric: list[int], width: int) -> bool:
 
 
 def _names_are_numbers(
-    row: Sequence[str], below: Rows, numeric: list[int], hints: set[str]
+    row: Sequence[str], below: TextRows, numeric: list[int], hints: set[str]
 ) -> bool:
     """Whether a row of numbers is a header: pandas' 0, 1, 2, or the wavelengths of spectra."""
     cells = [cell for j in numeric if is_number(cell := _cell(row, j))]

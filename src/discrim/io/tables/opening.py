@@ -8,12 +8,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from discrim.inputs.errors import DataError, require
-from discrim.inputs.threads import as_worker
+from discrim.errors import DataError, Keyword, require
 from discrim.io.atomic import PathLike
 from discrim.io.tables.sheet import PARQUET, Layout, Sheet, member_files
 from discrim.io.tables.text import TextSheet
 from discrim.io.tables.typed import ArraySheet
+from discrim.util.threads import as_worker
 
 T = TypeVar("T")
 
@@ -54,9 +54,14 @@ def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet
         )
     suffix = path.suffix.lower()
     if layout.sheet is not None and suffix not in _WORKBOOKS:
-        raise DataError(f"--sheet is for workbooks, and {path} is not one.")
+        raise DataError(Keyword("sheet"), f" is for workbooks, and {path} is not one.")
     if layout.labels is not None and suffix != ".npy":
-        raise DataError(f"--labels is for .npy arrays. Name the column of {path} with --label.")
+        raise DataError(
+            Keyword("labels"),
+            f" is for .npy arrays. Name the column of {path} with ",
+            Keyword("label"),
+            ".",
+        )
     if suffix in _WORKBOOKS:
         from discrim.io.tables.workbook import WorkbookSheet
 

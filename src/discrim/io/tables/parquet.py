@@ -15,9 +15,10 @@ import polars as pl
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from discrim.inputs.errors import DataError, listing
+from discrim.errors import DataError
 from discrim.io.tables.header import column_names
 from discrim.io.tables.sheet import BLOCK_CELLS, Block, Layout, Sheet, check_width, member_files
+from discrim.util.text import listing
 
 #: How Hive, Spark and pandas name the partition of missing values.
 _MISSING_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -59,7 +60,7 @@ class ParquetSheet(Sheet):
             if name not in stored
         }
 
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         start = 0
         for frame in self._frames():
             frame.columns, stop = self.columns, start + frame.height
@@ -107,7 +108,10 @@ def _opened(path: Path) -> Iterator[Any]:
         try:
             yield ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False)
         except (
-            OSError, pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException,
-        ) as error:  # fmt: skip
+            OSError,
+            pa.ArrowException,
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+        ) as error:
             reason = str(error).partition("\n")[0]
             raise DataError(f"Cannot read {path} as Parquet: {reason}") from error

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from discrim.engine.choice import one_pass_over
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.matrix import Matrix
+from discrim.backends.dispatch import expecting_bytes
+from discrim.data.matrix import Matrix
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.atomic import STANDARD_STREAM, PathLike, check_not_input
+from discrim.io.tables.agreement import Agreement, count_pairs, label_columns
 from discrim.io.tables.cells import check_range, require_numbers
-from discrim.io.tables.findings import totals_row
 from discrim.io.tables.opening import (
     Paths,
     Progress,
@@ -27,13 +27,14 @@ from discrim.io.tables.opening import (
     report,
     total_bytes,
 )
-from discrim.io.tables.plan import Column, ColumnList, Request, misplaced
+from discrim.io.tables.roles import Column, ColumnList, ColumnSpec, misplaced
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, folded, member_files
+from discrim.io.tables.table_profile import totals_row
 from discrim.io.tables.training import Reader
-from discrim.io.tables.truth import Agreement, count_pairs, label_columns
 from discrim.io.tables.writing import output_format, write_table
 from discrim.model.decisions import STATUSES
 from discrim.model.model import Model, as_model
+from discrim.util.text import listing
 
 #: The confusion matrix grows with the square of the classes. Its nonzero cells are always given.
 _MOST_IN_MATRIX = 200
@@ -41,7 +42,15 @@ _MOST_IN_MATRIX = 200
 
 @dataclass
 class Predictions:
-    """What `predict_table` found. Printing it gives a summary."""
+    """What `predict_table` found. Printing it gives a summary.
+
+    Examples
+    --------
+    >>> found = discrim.fit_table("examples/wine.csv", "cultivar", "lda")
+    >>> result = discrim.predict_table(found.model, "examples/wine.csv", "predicted.csv")
+    >>> result.statuses['ok']
+    178
+    """
 
     #: How many rows have each status.
     statuses: Counter[str] = field(default_factory=Counter)
@@ -56,7 +65,20 @@ class Predictions:
         return head if self.agreement is None else f"{head}\n{self.agreement}"
 
     def to_dict(self) -> dict[str, Any]:
-        """The findings as plain values."""
+        """Give the results for programs.
+
+        Returns
+        -------
+        dict
+            Plain values.
+
+        Examples
+        --------
+        >>> found = discrim.fit_table("examples/wine.csv", "cultivar", "lda")
+        >>> result = discrim.predict_table(found.model, "examples/wine.csv", "predicted.csv")
+        >>> result.to_dict()['accuracy']
+        1.0
+        """
         statuses = {name: self.statuses[name] for name in STATUSES.tolist()}
         found = {"n_rows": self.statuses.total(), "statuses": statuses, "notes": self.notes}
         if (agreement := self.agreement) is None:
@@ -67,8 +89,10 @@ class Predictions:
             "errors": agreement.errors,
             "n_compared": agreement.n_rows,
             "classes": agreement.classes,
-            "true_classes": agreement.truths,
-            "confusion": agreement.confusion if len(agreement.truths) <= _MOST_IN_MATRIX else None,
+            "true_classes": agreement.true_classes,
+            "confusion": agreement.confusion
+            if len(agreement.true_classes) <= _MOST_IN_MATRIX
+            else None,
             "pairs": [
                 {"true": truth, "predicted": chosen, "count": count}
                 for (truth, chosen), count in sorted(agreement.pairs.items(), key=str)
@@ -77,7 +101,7 @@ class Predictions:
 
 
 class _Decided(NamedTuple):
-    """One block's output, and what it adds to the findings."""
+    """One block's output, and what it adds to the profile."""
 
     frame: pl.DataFrame
     file: str
@@ -104,16 +128,38 @@ def predict_table(
 ) -> Predictions:
     """Classify every row of some tables, a block at a time, and write one row for each.
 
-    Args:
-        model: A Model or a fitted estimator.
-        path: As for `read_table`.
-        out: A .csv, .tsv, .txt, .xlsx or .parquet file. None writes CSV to standard output.
-        reject: As for `Model.classify`, and so are `top` and `max_distance`.
-        label: The column of true classes. By default, the one that holds the model's classes.
-        features: The columns to take as the model's features, in its order, if names differ.
-        scheduler: The address of a Dask scheduler, whose workers each take whole files.
-        progress: As for `read_table`.
-        **layout: As for `read_table`.
+    Parameters
+    ----------
+    model : Model or fitted estimator
+        The classifier.
+    path : path or list of paths
+        As for `read_table`.
+    out : path, optional
+        A .csv, .tsv, .txt, .xlsx or .parquet file. None writes CSV to standard output.
+    reject, top, max_distance
+        As for `Model.classify`.
+    label : str or int, optional
+        The column of true classes. By default, the one that holds the model's classes.
+    features : str, int or list, optional
+        The columns to take as the model's features, in its order, if names differ.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers each take whole files.
+    progress : callable, optional
+        As for `read_table`.
+    **layout
+        As for `read_table`.
+
+    Returns
+    -------
+    Predictions
+        The count of each status, and the agreement with any true labels.
+
+    Examples
+    --------
+    >>> found = discrim.fit_table("examples/wine.csv", "cultivar", "lda")
+    >>> result = discrim.predict_table(found.model, "examples/wine.csv", "predicted.csv")
+    >>> result.agreement.errors
+    0
     """
     model, paths, target = as_model(model), as_paths(path), None if out is None else Path(out)
     to_workbook = output_format(target) == ".xlsx"
@@ -122,8 +168,8 @@ def predict_table(
     options = {"reject": reject, "top": top, "max_distance": max_distance}
     # A trial refuses at once whatever the model rules out.
     model.classify(np.empty((0, model.n_features)), reject, top, max_distance=max_distance)
-    decider = _Decider(model, options, Request(label, features), Layout(**layout), to_workbook)
-    with connected(scheduler, paths) as cluster, one_pass_over(total_bytes(paths)):
+    decider = _Decider(model, options, ColumnSpec(label, features), Layout(**layout), to_workbook)
+    with connected(scheduler, paths) as cluster, expecting_bytes(total_bytes(paths)):
         if cluster is None:
             files = (
                 decider.blocks(file, partial(report, progress, number=i, n_files=len(paths)))
@@ -187,7 +233,7 @@ class _Decider:
 
     model: Model
     options: dict[str, Any]
-    request: Request
+    request: ColumnSpec
     layout: Layout
     to_workbook: bool
 
@@ -197,18 +243,18 @@ class _Decider:
     def blocks(self, path: Path, advance: Callable[[Sheet], None]) -> Iterator[_Decided]:
         hints = [*self.request.hints, *(self.model.features or ())]
         with closing(open_sheet(path, self.layout, hints)) as sheet:
-            features, numeric, tail = self._features(sheet), set[str](), list[Block]()
+            features, tail = self._features(sheet), list[Block]()
             label = (
                 sheet.label if self.request.label is None else sheet.choose(self.request.label)[0]
             )
             sheet.read_once()
-            for block in sheet.blocks(numeric):
+            for block in sheet.blocks():
                 others = block.without(features)
                 label = label or self._label(sheet, others.frame)
                 carried = sheet.for_workbook(others) if self.to_workbook else others.frame
                 decided = self._decide(sheet, block, features, carried, label)
                 yield decided
-                numeric.update(features)
+                sheet.expect_numbers(features)
                 tail = [*tail[-1:], others]
                 advance(sheet)
             if total := totals_row(sheet, tail):
@@ -251,8 +297,11 @@ class _Decider:
             matched = sheet.find(names)
             if absent := [name for name, own in zip(names, matched, strict=True) if not own]:
                 raise DataError(
-                    f"{sheet.name} lacks {listing('column', absent, 12)}, which the model uses. "
-                    f"{sheet.contents()} --features names others in their place."
+                    f"{sheet.name} lacks {listing('column', absent, 12)}, which the model uses. ",
+                    sheet.contents(),
+                    " ",
+                    Keyword("features"),
+                    " names others in their place.",
                 )
             found = list(filter(None, matched))
         else:
@@ -262,7 +311,9 @@ class _Decider:
         if len(found) != d:
             raise DataError(
                 f"The model takes {d:,} features, but {sheet.name} gives {len(found):,}. Name "
-                "them, in the model's order, with --features (such as --features 2-5)."
+                "them, in the model's order, with ",
+                Keyword("features"),
+                ".",
             )
         return found
 
@@ -270,13 +321,16 @@ class _Decider:
         """Without names on both sides: every column if that fits, else those a fit would take."""
         if len(sheet.columns) == self.model.n_features and self.request.label is None:
             return sheet.columns
-        return list(Reader.start(sheet, self.request, True).plan.features)
+        return list(Reader.start(sheet, self.request, True).schema.features)
 
     def _label(self, sheet: Sheet, others: pl.DataFrame) -> str | None:
         found = label_columns(others, self.model.classes)
         if len(found) > 1:
-            note = (
-                f"For accuracy, say with --label which of the {listing('column', found)} is true."
+            note = Note(
+                "label",
+                "For accuracy, say with ",
+                Keyword("label"),
+                f" which of the {listing('column', found)} is true.",
             )
             sheet.notes += [note] * (note not in sheet.notes)
         return found[0] if len(found) == 1 else None

@@ -1,6 +1,5 @@
 """`read_table`: a whole table in memory."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from operator import iadd
 from typing import Any
@@ -8,20 +7,29 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import listing
-from discrim.inputs.labels import Labels
+from discrim.data.dataset import Dataset, LabeledRows, Origin
+from discrim.data.labels import Labels
+from discrim.errors import warn
 from discrim.io.tables.cells import as_text
 from discrim.io.tables.files import Files, training_files
 from discrim.io.tables.opening import Paths, Progress
-from discrim.io.tables.plan import EMPTY, Column, ColumnList, Request
+from discrim.io.tables.roles import EMPTY, Column, ColumnList, ColumnSpec
 from discrim.io.tables.sheet import Layout
 from discrim.io.tables.training import Rows
+from discrim.util.arrays import Array
+from discrim.util.text import listing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Table:
-    """The usable rows of a table. It unpacks as `X, y`."""
+class Table(Dataset):
+    """The usable rows of a table. It unpacks as `X, y`.
+
+    Examples
+    --------
+    >>> table = discrim.read_table("examples/wine.csv", label="cultivar")
+    >>> discrim.fit(table, "lda").classes.tolist()
+    ['A', 'B', 'C']
+    """
 
     #: The features: a Polars frame, or an array for a .npy file.
     X: Any
@@ -43,8 +51,9 @@ class Table:
     #: How the file was read and what was left out, in words.
     notes: tuple[str, ...]
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.X, self.y))
+    def _labeled_rows(self) -> LabeledRows:
+        origin = Origin(self.label, self.notes, self.id_column or "file row", self.ids.take)
+        return LabeledRows(self.X, self.y, self.weights, self.groups, origin=origin)
 
     def __repr__(self) -> str:
         head = f"Table of {len(self.rows):,} rows, with {listing('feature', self.features)}"
@@ -67,31 +76,50 @@ def read_table(
     A column goes by its name, in any letter case, or by its number from 1. Rows that lack a
     label or a feature are left out, and the result's `notes` say so.
 
-    Args:
-        path: A file, several files with the same columns, or "-" for standard input.
-        label: The column of classes.
-        features: The feature columns. The default is the numeric ones, less row identifiers.
-        exclude: Columns to leave out.
-        weights: A column that says how many times each row counts.
-        groups: A column that marks rows which are not independent.
-        progress: Called with how many files have been read, in fractions too, and their number.
-        **layout: What the file itself does not settle: `sheet`, `encoding`, `separator`,
-            `decimal`, `header` (its row from 1, or 0 for none), `skip` (row numbers) and
-            `labels` (the label file of a .npy array).
+    Parameters
+    ----------
+    path : path or list of paths
+        A file, several files with the same columns, or "-" for standard input.
+    label : str or int, optional
+        The column of classes.
+    features : str, int or list, optional
+        The feature columns. The default is the numeric ones, less row identifiers.
+    exclude : str, int or list, optional
+        Columns to leave out.
+    weights : str or int, optional
+        A column that says how many times each row counts.
+    groups : str or int, optional
+        A column that marks rows which are not independent.
+    progress : callable, optional
+        Called with how many files have been read, in fractions too, and their number.
+    **layout
+        What the file itself does not settle: `sheet`, `encoding`, `separator`, `decimal`,
+        `header` (its row from 1, or 0 for none), `skip` (row numbers) and `labels` (the label
+        file of a .npy array).
+
+    Returns
+    -------
+    Table
+        It unpacks as X, y, and serves wherever they do.
+
+    Examples
+    --------
+    >>> table = discrim.read_table("examples/wine.csv", label="cultivar")
+    >>> table.X.shape
+    (178, 13)
     """
-    request = Request(label, features, exclude, weights, groups)
+    request = ColumnSpec(label, features, exclude, weights, groups)
     with training_files(path, request, Layout(**layout), progress=progress) as files:
-        return _table(files, files.settle(lambda: all_rows(files)))
+        table = _table(files, all_rows(files))
+    warn(files.warnings)
+    return table
 
 
 def all_rows(files: Files) -> list[Rows]:
     """Every block, with only those of its own columns that are not features."""
-    features = files.reader.plan.features
-
-    def kept(rows: Rows) -> list[Rows]:
-        return [rows._replace(block=rows.block.without(features))]
-
-    return files.fold(kept, iadd)
+    return files.fold(
+        lambda rows: [rows._replace(block=rows.block.without(files.reader.schema.features))], iadd
+    )
 
 
 def joined(parts: list[Any]) -> Any:
@@ -102,27 +130,37 @@ def joined(parts: list[Any]) -> Any:
 
 
 def _table(files: Files, parts: list[Rows]) -> Table:
-    plan, first = files.reader.plan, parts[0].X
+    schema, first = files.reader.schema, parts[0].X
     X: Any = np.concatenate([part.X.values for part in parts])
     if first.names is None:
-        X = X.astype(np.float32) if np.all(first.single) else X
+        X = X.astype(np.float32) if np.all(first.is_float32) else X
     else:
-        types = (pl.Float32 if single else pl.Float64 for single in np.ravel(first.single))
+        types = (pl.Float32 if single else pl.Float64 for single in np.ravel(first.is_float32))
         X = pl.DataFrame(list(map(pl.Series, first.names, X.T, types)))
     y, weights, groups = (joined([part[i] for part in parts]) for i in (1, 2, 3))
     rows = np.concatenate([part.block.rows for part in parts])
     id_column, ids = _identifiers(files, parts)
     return Table(
-        X, y, plan.features, files.reader.roles.label, weights, groups, ids, id_column, rows,
-        plan.left_out, files.findings.n_missing, tuple(files.notes),
-    )  # fmt: skip
+        X,
+        y,
+        schema.features,
+        files.reader.roles.label,
+        weights,
+        groups,
+        ids,
+        id_column,
+        rows,
+        schema.left_out,
+        files.profile.n_missing,
+        tuple(files.notes),
+    )
 
 
 def _identifiers(files: Files, parts: list[Rows]) -> tuple[str | None, Array]:
     """The first spare column that tells the rows apart, or else the row numbers."""
-    roles, plan = files.reader.roles, files.reader.plan
+    roles, schema = files.reader.roles, files.reader.schema
     for name in parts[0].block.frame.columns:
-        if name in (roles.label, roles.weights) or plan.left_out.get(name) == EMPTY:
+        if name in (roles.label, roles.weights) or schema.left_out.get(name) == EMPTY:
             continue
         cells = pl.concat([as_text(part.block.frame.get_column(name)) for part in parts])
         cells = cells.str.strip_chars().fill_null("")

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, listing
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.atomic import PathLike
+from discrim.util.arrays import Array
+from discrim.util.text import listing
 
 PARQUET = (".parquet", ".pq")
 MAX_COLUMNS = 100_000
@@ -46,9 +47,11 @@ class Layout:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise DataError(f"--decimal must be . or , and not {self.decimal!r}.")
+            raise DataError(Keyword("decimal"), f" must be . or , and not {self.decimal!r}.")
         if self.header is not None and self.header < 0:
-            raise DataError(f"--header must be a row from 1, or 0 for none, not {self.header}.")
+            raise DataError(
+                Keyword("header"), f" must be a row from 1, or 0 for none, not {self.header}."
+            )
 
     def skipped(self, rows: Array) -> Array:
         """Which of these row numbers are to be passed over."""
@@ -57,7 +60,9 @@ class Layout:
         mask = np.zeros(len(rows), dtype=bool)
         for part in self.skip.split(","):
             if not (run := re.fullmatch(r" *(\d{1,18})(?:-(\d{1,18}))? *", part)):
-                raise DataError(f"--skip takes rows such as 2,153 or 2-4, not {self.skip!r}.")
+                raise DataError(
+                    Keyword("skip"), f" takes rows such as 2,153 or 2-4, not {self.skip!r}."
+                )
             mask |= (rows >= int(run[1])) & (rows <= int(run[2] or run[1]))
         return mask
 
@@ -110,17 +115,20 @@ class Sheet(ABC):
         #: The share of the file that has been read, if that is known.
         self.done: float | None = None
         self.notes: list[str] = []
+        self._numeric: frozenset[str] = frozenset()
 
     @abstractmethod
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         """Every row below the header."""
 
-    def blocks(self, numeric: Collection[str] = ()) -> Iterator[Block]:
-        """The rows from the top, in at least one block.
+    def expect_numbers(self, columns: Iterable[str]) -> None:
+        """Let the rest of this pass give these columns already parsed, which is quicker."""
+        self._numeric = frozenset(columns)
 
-        Columns that are in `numeric` when a block is read may come already parsed as numbers.
-        """
-        for block in self._blocks(numeric):
+    def blocks(self) -> Iterator[Block]:
+        """The rows from the top, in at least one block."""
+        self._numeric = frozenset()
+        for block in self._blocks():
             yield block.where(~self.layout.skipped(block.rows)) if self.layout.skip else block
 
     @property
@@ -163,15 +171,18 @@ class Sheet(ABC):
         run = re.fullmatch(r" *(\d{1,9})(?:-(\d{1,9}))? *", text)
         if run and 1 <= int(run[1]) <= int(run[2] or run[1]) <= len(self.columns):
             return self.columns[int(run[1]) - 1 : int(run[2] or run[1])]
-        raise DataError(f"{self.name} has no column {text!r}. {self.contents()}")
+        raise DataError(f"{self.name} has no column {text!r}. ", self.contents())
 
     def contents(self) -> str:
         """A sentence on which columns there are."""
         if self.named:
             return f"It has {listing('column', self.columns, most=20)}."
-        return (
-            f"It has no header, so its columns go by number, from 1 to {len(self.columns):,}. "
-            "If it does have one, give its row with --header."
+        return Note(
+            "contents",
+            "It has no header, so its columns go by number, from 1 to "
+            f"{len(self.columns):,}. If it does have one, give its row with ",
+            Keyword("header"),
+            ".",
         )
 
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from discrim.inputs.errors import DataError
+from discrim.errors import DataError, Keyword
 from discrim.io.tables.chunks import MAX_LINE_BYTES, Chunks, too_long, wrong_encoding
-from discrim.io.tables.header import SAMPLE_ROWS, Rows, is_number, locate, too_many_cells
+from discrim.io.tables.header import SAMPLE_ROWS, TextRows, is_number, locate, too_many_cells
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, check_width
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -80,12 +80,14 @@ class TextSheet(Sheet):
         except UnicodeDecodeError as error:
             raise wrong_encoding(self, self._chunks.encoding) from error
 
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         row = 1
         for chunk in self._whole_rows():
             # Polars would take 1.234 for a fraction whatever the file's decimal mark.
             points = self.decimal == "." or (self.decimal is None and self._separator != ";")
-            frame = self._parse(chunk, row, numeric if points and row >= self._grid.first else ())
+            frame = self._parse(
+                chunk, row, self._numeric if points and row >= self._grid.first else ()
+            )
             yield self._grid.cut(Block(frame, np.arange(row, row + frame.height)), self)
             row += frame.height
 
@@ -169,7 +171,7 @@ def _split(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=separator, skipinitialspace=spaced)
 
 
-def _sample(head: str, separator: str, n_rows: int) -> Rows:
+def _sample(head: str, separator: str, n_rows: int) -> TextRows:
     rows: list[list[str]] = []
     with suppress(csv.Error):
         rows.extend(islice(_split(head, separator), n_rows))
@@ -185,7 +187,9 @@ def _most_cells(head: str, separator: str) -> int:
 def _named_separator(name: str) -> str:
     separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(name, name)
     if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise DataError(f"--separator must be one ASCII character, tab or space, not {name!r}.")
+        raise DataError(
+            Keyword("separator"), f" must be one ASCII character, tab or space, not {name!r}."
+        )
     return separator
 
 
@@ -199,7 +203,7 @@ def _find_separator(head: str) -> str:
     return best if scores.get(best) else ","
 
 
-def _score(rows: Rows) -> float:
+def _score(rows: TextRows) -> float:
     rows = [row for row in rows if row]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda size: (widths[size], size), default=0)

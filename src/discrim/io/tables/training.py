@@ -1,6 +1,6 @@
-"""Labelled rows from files, a block at a time.
+"""Labeled rows from files, a block at a time.
 
-The first block proposes a plan, and every later block checks it. If the whole of the data calls
+The first block proposes a schema, and every later block checks it. If the whole of the data calls
 for another, as when a column only seemed to count rows, the files are read a second time.
 """
 
@@ -14,16 +14,17 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import polars as pl
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError, listing
-from discrim.inputs.labels import Labels
-from discrim.inputs.matrix import Matrix
+from discrim.data.labels import Labels
+from discrim.data.matrix import Matrix
+from discrim.errors import DataError
 from discrim.io.tables.cells import check_range, read_labels, read_numbers, require_numbers, whole
-from discrim.io.tables.findings import Findings, check_sums, totals_row
+from discrim.io.tables.column_profile import ColumnProfile, profile_columns
 from discrim.io.tables.opening import open_sheet
-from discrim.io.tables.plan import Plan, Request, Roles, decide
+from discrim.io.tables.roles import ColumnSpec, ResolvedColumns, TableSchema, infer_schema
 from discrim.io.tables.sheet import Block, Layout, Sheet
-from discrim.io.tables.survey import Evidence, examine
+from discrim.io.tables.table_profile import TableProfile, check_sums, totals_row
+from discrim.util.arrays import Array
+from discrim.util.text import listing
 
 T = TypeVar("T")
 
@@ -42,14 +43,14 @@ class Rows(NamedTuple):
 
 @dataclass
 class Scan(Generic[T]):
-    """The findings of some files, and the summary of their rows under a plan."""
+    """The profile of some files, and the summary of their rows under a schema."""
 
-    findings: Findings = field(default_factory=Findings)
+    profile: TableProfile = field(default_factory=TableProfile)
     summary: T | None = None
 
     def add(self, other: "Scan[T]", combine: Callable[[T, T], T]) -> None:
         """Take in later rows."""
-        self.findings.add(other.findings)
+        self.profile.add(other.profile)
         if other.summary is not None:
             known = self.summary
             self.summary = other.summary if known is None else combine(known, other.summary)
@@ -61,24 +62,24 @@ class Reader:
 
     layout: Layout
     hints: tuple[str, ...]
-    roles: Roles
-    plan: Plan
+    roles: ResolvedColumns
+    schema: TableSchema
     #: Whether labels stay text whatever they spell, to match a model's classes.
     text_labels: bool
 
     @classmethod
-    def start(cls, sheet: Sheet, request: Request, text_labels: bool) -> "Reader":
-        """The reader whose plan the first rows of the first file propose."""
-        roles = Roles.of(request, sheet)
-        reader = cls(sheet.layout, tuple(request.hints), roles, Plan((), False), text_labels)
+    def start(cls, sheet: Sheet, request: ColumnSpec, text_labels: bool) -> "Reader":
+        """The reader whose schema the first rows of the first file propose."""
+        roles = ResolvedColumns.of(request, sheet)
+        reader = cls(sheet.layout, tuple(request.hints), roles, TableSchema((), False), text_labels)
         block = next(sheet.blocks())
-        findings, _, _ = reader._examine(sheet, Block(block.frame[:2000], block.rows[:2000]))
-        return reader.revised(findings)
+        profile, _, _ = reader._profile(sheet, Block(block.frame[:2000], block.rows[:2000]))
+        return reader.revised(profile)
 
-    def revised(self, findings: Findings) -> "Reader":
-        """This reader, with the plan that the findings support."""
-        whole_labels = not self.text_labels and all(whole(t) is not None for t in findings.labels)
-        return replace(self, plan=decide(self.roles, findings.evidence, whole_labels))
+    def revised(self, profile: TableProfile) -> "Reader":
+        """This reader, with the schema that the profile support."""
+        whole_labels = not self.text_labels and all(whole(t) is not None for t in profile.labels)
+        return replace(self, schema=infer_schema(self.roles, profile.column_profiles, whole_labels))
 
     def scan_path(
         self, summarize: Callable[[Rows], T | None], combine: Callable[[T, T], T], path: Path
@@ -94,35 +95,34 @@ class Reader:
         sheet: Sheet,
         advance: Callable[[], None] = lambda: None,
     ) -> Scan[T]:
-        """Survey every block of a file, and summarize its rows while the plan allows that."""
-        scan, numeric, tail = Scan[T](), set[str](), list[Block]()
-        sums, last = np.zeros(len(self.plan.features)), None
-        for block in self._aligned(sheet, numeric):
-            findings, values, labels = self._examine(sheet, block)
-            rows = self._rows(sheet, block, findings, values, labels)
-            scan.add(Scan(findings, None if rows is None else summarize(rows)), combine)
+        """Survey every block of a file, and summarize its rows while the schema allows that."""
+        scan, tail = Scan[T](), list[Block]()
+        sums, last = np.zeros(len(self.schema.features)), None
+        for block in self._aligned(sheet):
+            profile, values, labels = self._profile(sheet, block)
+            rows = self._rows(sheet, block, profile, values, labels)
+            scan.add(Scan(profile, None if rows is None else summarize(rows)), combine)
             if rows is not None:
                 sums += rows.X.values.sum(axis=0)
                 last = int(rows.block.rows[-1]), rows.X.values[-1].copy()
-            evidence = scan.findings.evidence
-            numeric.clear()
-            numeric.update(name for name in self.plan.features if _is_plain(evidence[name]))
-            tail = [*tail[-1:], block.without(self.plan.features)]
+            seen = scan.profile.column_profiles
+            sheet.expect_numbers(name for name in self.schema.features if _is_plain(seen[name]))
+            tail = [*tail[-1:], block.without(self.schema.features)]
             advance()
         if total := totals_row(sheet, tail):
             raise DataError(total)
         if last is not None:
-            check_sums(sheet, *last, sums, scan.findings.n_rows)
-        scan.findings.add(Findings(notes=sheet.notes))
+            check_sums(sheet, *last, sums, scan.profile.n_rows)
+        scan.profile.add(TableProfile(notes=sheet.notes))
         return scan
 
-    def _aligned(self, sheet: Sheet, numeric: set[str]) -> Iterator[Block]:
+    def _aligned(self, sheet: Sheet) -> Iterator[Block]:
         """The blocks, with the first file's column names."""
         roles = self.roles
         if tuple(sheet.columns) == roles.columns:
-            return sheet.blocks(numeric)
+            return sheet.blocks()
         own = dict(zip(roles.columns, sheet.find(roles.columns), strict=True))
-        needed = [roles.label, roles.weights, roles.groups, *self.plan.features]
+        needed = [roles.label, roles.weights, roles.groups, *self.schema.features]
         if absent := [name for name in needed if name and not own[name]]:
             raise DataError(
                 f"{sheet.name} lacks {listing('column', absent)}, which the first file has."
@@ -130,25 +130,34 @@ class Reader:
         taken = set(own.values())
         if extra := [name for name in sheet.columns if name not in taken]:
             sheet.notes.append(f"Left out {listing('column', extra)}: not in the first file.")
-        return map(partial(_renamed, own), sheet.blocks(numeric))
+        return map(partial(_renamed, own), sheet.blocks())
 
-    def _examine(self, sheet: Sheet, block: Block) -> tuple[Findings, Array, Labels | None]:
+    def _profile(self, sheet: Sheet, block: Block) -> tuple[TableProfile, Array, Labels | None]:
         candidates = self.roles.candidates
         numbers = read_numbers(sheet, block, candidates)
         if self.roles.label is None:
-            return Findings(examine(sheet, block, candidates, numbers, None)), numbers.values, None
+            return (
+                TableProfile(profile_columns(sheet, block, candidates, numbers, None)),
+                numbers.values,
+                None,
+            )
         labels = read_labels(block.frame.get_column(self.roles.label))
-        findings = Findings(examine(sheet, block, candidates, numbers, labels.values))
-        findings.labels = set(np.asarray(labels.dictionary)) - {""}
-        return findings, numbers.values, labels
+        profile = TableProfile(profile_columns(sheet, block, candidates, numbers, labels.values))
+        profile.labels = set(np.asarray(labels.dictionary)) - {""}
+        return profile, numbers.values, labels
 
     def _rows(
-        self, sheet: Sheet, block: Block, findings: Findings, values: Array, labels: Labels | None
+        self,
+        sheet: Sheet,
+        block: Block,
+        profile: TableProfile,
+        values: Array,
+        labels: Labels | None,
     ) -> Rows | None:
-        """The block's complete rows, or None if it has none or shows the plan to be wrong."""
-        features, roles = self.plan.features, self.roles
-        y = labels if labels is None or not self.plan.whole_labels else _as_whole(labels)
-        if self.plan.fault or (y is None and labels is not None):
+        """The block's complete rows, or None if it has none or shows the schema to be wrong."""
+        features, roles = self.schema.features, self.roles
+        y = labels if labels is None or not self.schema.whole_labels else _as_whole(labels)
+        if self.schema.fault or (y is None and labels is not None):
             return None
         if features != roles.candidates:
             place = {name: j for j, name in enumerate(roles.candidates)}
@@ -157,10 +166,10 @@ class Reader:
         groups = read_labels(block.frame.get_column(roles.groups)) if roles.groups else None
         parts = {roles.label: labels, roles.weights: weights, roles.groups: groups}
         for j, name in enumerate(features):
-            if findings.evidence[name].numbers < len(values):
+            if profile.column_profiles[name].numbers < len(values):
                 parts[name] = values[:, j]
         gaps = {name: _gaps(part) for name, part in parts.items() if name and part is not None}
-        kept = findings.complete_rows(sheet, block, gaps, labels)
+        kept = profile.complete_rows(sheet, block, gaps, labels)
         if not kept.any():
             return None
         check_range(sheet, block, features, values)
@@ -182,8 +191,12 @@ class Reader:
         return weights
 
 
-def _is_plain(evidence: Evidence) -> bool:
-    return evidence.numbers > 0 and not evidence.stray and not evidence.needs_spelling
+def _is_plain(column_profiles: ColumnProfile) -> bool:
+    return (
+        column_profiles.numbers > 0
+        and not column_profiles.stray
+        and not column_profiles.needs_spelling
+    )
 
 
 def _renamed(own: dict[str, str | None], block: Block) -> Block:

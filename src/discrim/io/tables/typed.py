@@ -1,18 +1,18 @@
 """NumPy arrays, with a file of labels."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from discrim.inputs.arrays import Array
-from discrim.inputs.errors import DataError
-from discrim.inputs.matrix import spans
+from discrim.data.matrix import gen_batches
+from discrim.errors import DataError
 from discrim.io.tables.header import column_names
 from discrim.io.tables.sheet import BLOCK_CELLS, Block, Layout, Sheet, check_width
 from discrim.io.tables.text import TextSheet
+from discrim.util.arrays import Array
 
 
 class ArraySheet(Sheet):
@@ -37,9 +37,9 @@ class ArraySheet(Sheet):
         self._n_rows, self.columns = len(values), column_names(header, self)
         self.small = len(values) * len(header) <= BLOCK_CELLS
 
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         size = max(256, BLOCK_CELLS // len(self.columns))
-        for rows in spans(self._n_rows, size) or [slice(0, 0)]:
+        for rows in gen_batches(self._n_rows, size) or [slice(0, 0)]:
             frame = self._slice(rows)
             frame.columns = self.columns
             self.done = rows.stop / self._n_rows if self._n_rows else 1

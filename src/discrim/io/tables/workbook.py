@@ -9,12 +9,13 @@ import fastexcel
 import numpy as np
 import polars as pl
 
-from discrim.inputs.errors import DataError, listing
+from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.cells import as_text
 from discrim.io.tables.extents import check_extents
-from discrim.io.tables.header import SAMPLE_ROWS, Grid, locate
+from discrim.io.tables.header import SAMPLE_ROWS, CellGrid, locate
 from discrim.io.tables.sheet import CELL, Block, Layout, Sheet
 from discrim.io.tables.xlsx import prepared
+from discrim.util.text import listing
 
 #: A workbook stores a duration as a time so long after its epoch, which is in 1900 or 1904.
 _NEAR_EPOCH = r"^(1899|1900|1904)-[0-9-]{5} [0-9:.]+$"
@@ -25,7 +26,7 @@ class WorkbookSheet(Sheet):
 
     small = True
     _cells: pl.DataFrame
-    _grid: Grid
+    _grid: CellGrid
     _sheet: fastexcel.ExcelSheet
 
     def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
@@ -53,7 +54,14 @@ class WorkbookSheet(Sheet):
         if layout.decimal == ",":
             self._cells = _with_commas(self._cells, self._read_as("boolean"))
         if layout.sheet is None and len(self._book.sheet_names) > 1:
-            self.notes.append(f"Read the sheet {title!r} of {path}. --sheet names another.")
+            self.notes.append(
+                Note(
+                    "workbook",
+                    f"Read the sheet {title!r} of {path}. ",
+                    Keyword("sheet"),
+                    " names another.",
+                )
+            )
 
     def _title(self, hints: Collection[str]) -> str:
         titles = self._book.sheet_names
@@ -63,16 +71,16 @@ class WorkbookSheet(Sheet):
             if str(wanted).casefold() not in known:
                 raise DataError(f"{self.name} has {listing('sheet', titles, 20)}, not {wanted!r}.")
             return known[str(wanted).casefold()]
-        merits = dict.fromkeys(titles, (False, 0, False))
+        decision_scores = dict.fromkeys(titles, (False, 0, False))
         for title in titles if len(titles) > 1 else ():
             with suppress(DataError, fastexcel.FastExcelError):
                 self._load(title, hints)
                 visible = self._sheet.visible == "visible"
                 found = sum(map(bool, self.find(hints)))
-                merits[title] = (visible, found, min(self._cells.shape) > 1)
-        best = max(merits, key=merits.__getitem__)
+                decision_scores[title] = (visible, found, min(self._cells.shape) > 1)
+        best = max(decision_scores, key=decision_scores.__getitem__)
         # A sheet that cannot be loaded may be the one that is meant, so no other stands in for it.
-        rivals = titles[: titles.index(best)] if merits[best][1] else titles
+        rivals = titles[: titles.index(best)] if decision_scores[best][1] else titles
         return next((title for title in rivals if title in self._faults), best)
 
     def _load(self, title: str, hints: Collection[str]) -> None:
@@ -101,7 +109,7 @@ class WorkbookSheet(Sheet):
         columns = {name: cells.get_column(name).alias("") for name in names}
         return {name: c for name, c in columns.items() if (c <= timedelta(366)).all()}
 
-    def _blocks(self, numeric: Collection[str]) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         self.done = 1
         yield self._grid.cut(Block(self._cells, np.arange(1, self._cells.height + 1)), self)
 
@@ -129,10 +137,10 @@ def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({name: text.slice(j * n, n) for j, name in enumerate(texts.columns)})
 
 
-def _with_commas(texts: pl.DataFrame, truths: pl.DataFrame) -> pl.DataFrame:
+def _with_commas(texts: pl.DataFrame, true_classes: pl.DataFrame) -> pl.DataFrame:
     """True numbers with the mark of the typed ones, lest 1.234 be taken for 1234."""
     columns = {}
-    for column, truth in zip(texts, truths, strict=True):
+    for column, truth in zip(texts, true_classes, strict=True):
         text = column.alias("")
         commas = text.str.replace(".", ",", literal=True)
         columns[column.name] = commas.zip_with(truth.alias("").is_not_null(), text)

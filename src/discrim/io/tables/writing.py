@@ -14,10 +14,11 @@ from typing import Any
 
 import polars as pl
 
-from discrim.inputs.errors import DataError, printable
+from discrim.errors import DataError
 from discrim.io.atomic import replacing
 from discrim.io.tables.cells import NUMBER, as_text, is_typed_number
 from discrim.io.tables.sheet import CELL, PARQUET, Dialect
+from discrim.util.text import printable
 
 _TEXT = (".csv", ".tsv", ".txt")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARACTERS = 1_048_576, 16_384, 32_767

@@ -1,0 +1,1 @@
+"""Passes over rows. Backends hold arithmetic only: statistics and checks are written above them."""

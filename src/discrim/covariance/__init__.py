@@ -1,0 +1,1 @@
+"""Covariance matrices from moments, with a remedy wherever they are singular."""

@@ -1,0 +1,269 @@
+"""Gaussians from moments: one function of structure, pooling and shrinkage.
+
+The result is the textbook's wherever that is defined. Where it is not, a remedy is taken and
+noted, each in one place:
+
+- columns that are constant, overall or within every class: `screen_features`;
+- a singular pooled covariance: `regularize_singular_pooled`;
+- a singular class covariance: `class_pooling` and `_class_factors`.
+"""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple, TypeAlias, cast
+
+import numpy as np
+
+from discrim.covariance.null_space import analyze_null_space, pooled_tolerance
+from discrim.covariance.screening import FeatureVariances, screen_features
+from discrim.covariance.stacks import (
+    CovarianceStack,
+    class_covariances,
+    oas_shrinkage,
+    pooled_covariance,
+)
+from discrim.data.matrix import gen_batches
+from discrim.densities.gaussian import Gaussians
+from discrim.errors import Keyword, Note
+from discrim.moments import Moments
+from discrim.rules.factors import EVERY, Diagonal, Factors, Triangular
+from discrim.util.arrays import Array
+from discrim.util.text import listing
+
+Structure: TypeAlias = Literal["isotropic", "diagonal", "full"]
+Shrinkage: TypeAlias = float | Literal["auto"]
+
+#: Shrinkage below this is too little to lift a singular direction clear of rounding.
+_NEGLIGIBLE = 1e-8
+_CACHED_CELLS = 1 << 17
+
+
+class GaussianFit(NamedTuple):
+    """Gaussians, the shrinkage that they took (one number, or one a class) and the remedies."""
+
+    gaussians: Gaussians
+    shrinkage: Array
+    notes: list[Note]
+
+
+class Pooled(NamedTuple):
+    """The pooled covariance of the columns that remain, and the least shrinkage that it needs."""
+
+    columns: FeatureVariances
+    covariance: CovarianceStack
+    min_shrinkage: float = 0.0
+    factors: Factors | None = None
+
+
+def estimate_gaussians(
+    moments: Moments,
+    structure: Structure = "full",
+    pooling: float = 1.0,
+    shrinkage: Shrinkage = 0.0,
+    *,
+    unbiased: bool = True,
+    ridge: float = 0.0,
+) -> GaussianFit:
+    """Estimate Σ_k = shrink((1 − α) S_k + α S), where shrink(Σ) = (1 − γ) Σ + γ diag(Σ).
+
+    α is `pooling` and γ is `shrinkage`. `ridge` is added to the diagonal of the pooled scatter.
+    """
+    screened = columns = screen_features(moments, unbiased)
+    notes, amounts, unregularized = list(columns.notes), np.zeros(1), False
+    if shrinkage != "auto" and shrinkage < _NEGLIGIBLE:
+        shrinkage = 0.0
+    factors: Factors | None
+    if structure != "full" or not len(columns.used) or not np.count_nonzero(columns.dof):
+        factors = _diagonal_factors(columns, structure, pooling, notes)
+    elif not (pooling or shrinkage or ridge) and (factors := _full_rank_factors(columns)):
+        amounts, unregularized = np.zeros(len(factors)), True
+    else:
+        pooled = Pooled(columns, pooled_covariance(columns, ridge))
+        if shrinkage == 0:
+            pooled = regularize_singular_pooled(columns, pooled.covariance, notes)
+        columns = pooled.columns
+        if pooling == 1:
+            factors, amounts = _shared_factors(pooled, shrinkage)
+            unregularized = not amounts.any()
+        else:
+            factors, amounts, unregularized = _class_factors(pooled, pooling, shrinkage, notes)
+    gaussians = Gaussians(moments.means, columns.used, factors, moments.weights)
+    if unregularized and not ridge:
+        gaussians = _with_sampling_theory(gaussians, columns, notes)
+    return GaussianFit(_with_collinear(gaussians, screened), amounts, notes)
+
+
+def _full_rank_factors(columns: FeatureVariances) -> Factors | None:
+    """The factors of a few classes' own covariances, if none is singular.
+
+    Then their average is not singular either, and need not be examined.
+    """
+    n_classes, r = columns.class_variances.shape
+    too_few_rows = columns.moments.counts.min() <= r
+    if n_classes * r * r > _CACHED_CELLS or too_few_rows or np.count_nonzero(columns.zero_variance):
+        return None
+    stack = class_covariances(columns, EVERY)
+    factors, singular = stack.factorize(columns.tolerance(stack.variances, columns.rounding))
+    return None if np.count_nonzero(singular) else factors
+
+
+def _diagonal_factors(
+    columns: FeatureVariances, structure: Structure, pooling: float, notes: list[Note]
+) -> Diagonal:
+    pooled = columns.pooled_variances
+    if structure == "isotropic" and len(pooled):
+        pooled[:] = pooled.sum() / len(pooled)
+    if pooling == 1 or not np.count_nonzero(columns.dof) or not len(pooled):
+        return Diagonal(pooled[None] ** -0.5)
+    # Each column is a class covariance of rank 1, so the pooled variance weighs 1 / (1 + dof).
+    weights = 1 / columns.moments.sizes
+    variances = np.where(
+        columns.zero_variance, pooled * weights[:, None], columns.class_variances + columns.floor
+    )
+    notes += _singular_class_notes(columns, columns.zero_variance.sum(axis=1) > 0, weights)
+    return Diagonal(variances**-0.5)
+
+
+def regularize_singular_pooled(
+    columns: FeatureVariances, covariance: CovarianceStack, notes: list[Note]
+) -> Pooled:
+    """Drop the null space if it carries nothing, and else ask for shrinkage."""
+    factors, singular = covariance.factorize(pooled_tolerance(columns, covariance))
+    if not singular[0]:
+        return Pooled(columns, covariance, factors=factors)
+    independent, separating, min_shrinkage = analyze_null_space(columns, covariance)
+    r, dof, n = len(columns.used), columns.dof.sum(), columns.moments.counts.sum()
+    if independent is not None and 0 < len(independent) < min(r, n):
+        collinear = np.setdiff1d(np.arange(r), independent)
+        text = f"Ignored {columns.listing(collinear)}: a linear combination of other columns."
+        notes.append(Note("collinear-column", text, subjects=columns.names(collinear)))
+        columns = columns.select(independent)
+        return regularize_singular_pooled(columns, pooled_covariance(columns), notes)
+    if dof >= 2 * r and 0 < separating.sum() <= max(r // 2, 8):
+        text = (
+            f"A combination of {columns.listing(separating)} has zero variance within every class, "
+            "yet the classes differ in it. This is likely a leak of the label. The covariance was "
+            f"shrunk by {min_shrinkage:.1g} so that it can be inverted."
+        )
+        notes.append(Note("separating-combination", text, subjects=columns.names(separating)))
+        return Pooled(columns, covariance, min_shrinkage)
+    amount = float(oas_shrinkage(covariance, np.array([dof]))[0])
+    text = (
+        f"The covariance is singular: {n:,} rows in {len(columns.dof):,} classes do not span all "
+        f"{r:,} features. It was shrunk toward its diagonal by {amount:.3g}. Ask for "
+    )
+    remedy = Keyword("shrinkage", "auto"), " to have this without a warning."
+    notes.append(Note("singular-covariance", text, *remedy))
+    return Pooled(columns, covariance, amount)
+
+
+def _shrinkages(stack: CovarianceStack, asked: Shrinkage, dof: Array, least: float) -> Array:
+    return oas_shrinkage(stack, dof) if asked == "auto" else np.full(len(dof), max(asked, least))
+
+
+def _shared_factors(pooled: Pooled, shrinkage: Shrinkage) -> tuple[Factors, Array]:
+    columns, covariance, least, factors = pooled
+    if factors is not None:
+        return factors, np.zeros(1)
+    amounts = _shrinkages(covariance, shrinkage, columns.dof.sum(keepdims=True), least)
+    return covariance.shrunk(amounts).factorize(0 * covariance.variances)[0], amounts
+
+
+def class_pooling(columns: FeatureVariances, pooling: float, singular: Array) -> Array:
+    """Each class's pooling. That of a singular class is r / (r + dof), so 1 for a single row."""
+    r, dof = len(columns.used), columns.dof
+    singular = (singular | columns.zero_variance.any(axis=1)) & (pooling < _NEGLIGIBLE) | (dof == 0)
+    return np.where(singular, r / (r + dof), pooling)
+
+
+def _class_factors(
+    pooled: Pooled, pooling: float, shrinkage: Shrinkage, notes: list[Note]
+) -> tuple[Factors, Array, bool]:
+    """The factors, each class's shrinkage, and whether all are the plain sample covariances."""
+    columns, shared, least, _ = pooled
+    n_classes, r = columns.class_variances.shape
+    singular = (shrinkage == 0) & ((columns.moments.counts <= r) | (least > 0))
+    amounts = np.zeros(n_classes)
+
+    def factorize(which: slice) -> tuple[Factors, Array]:
+        blend = class_pooling(columns, pooling, singular)[which]
+        stack = class_covariances(columns, which).blended(shared, blend)
+        dof = columns.dof[which] + blend * (columns.dof.sum() - columns.dof[which])
+        amounts[which] = _shrinkages(stack, shrinkage, dof, least)
+        # What is blended or shrunk is as well conditioned as the pooled covariance.
+        tested = (blend < _NEGLIGIBLE) & (amounts[which] == 0)
+        tolerance = columns.tolerance(stack.variances, columns.rounding[which]) * tested[:, None]
+        return stack.shrunk(amounts[which]).factorize(tolerance)
+
+    # Dense matrices are factorized in runs that fit in the cache together.
+    is_dense = columns.moments.matrices is not None
+    runs = gen_batches(n_classes, max(1, _CACHED_CELLS // (r * r)) if is_dense else n_classes)
+    matrices = np.empty((n_classes, r, r)) if len(runs) > 1 else None
+    for which in runs:
+        factors, failed = factorize(which)
+        if failed.any():
+            singular[which] |= failed
+            factors, _ = factorize(which)
+        if matrices is not None:
+            matrices[which] = cast(Triangular, factors).matrices
+    poolings = class_pooling(columns, pooling, singular)
+    notes += _singular_class_notes(columns, poolings != pooling, poolings)
+    unregularized = not (poolings.any() or amounts.any())
+    return factors if matrices is None else Triangular(matrices), amounts, unregularized
+
+
+def _singular_class_notes(columns: FeatureVariances, singular: Array, weights: Array) -> list[Note]:
+    """A note for each cause. `weights` are those that the pooled covariance got."""
+    if not singular.any():
+        return []
+    constant, r = columns.zero_variance, len(columns.used)
+    constant_columns = columns.listing(constant[singular & (columns.dof > 0)].sum(axis=0) > 0)
+    notes = []
+    for applies, cause in (
+        (columns.dof == 0, "there is only one row"),
+        (constant.any(axis=1), f"the variance is zero in {constant_columns}"),
+        (columns.moments.counts <= r, f"there are too few rows for {r:,} features"),
+        (singular, "the variance is zero in some combination of columns"),
+    ):
+        which, singular = singular & applies, singular & ~applies
+        if which.any():
+            classes = columns.moments.classes[which]
+            text = (
+                f"The covariance of {listing('class', classes)} is singular, since {cause}. It was "
+                f"shrunk toward the pooled covariance, with weight {weights[which].mean():.2g}."
+            )
+            notes.append(Note("singular-class", text, subjects=classes))
+    return notes
+
+
+def _with_sampling_theory(
+    gaussians: Gaussians, columns: FeatureVariances, notes: list[Note]
+) -> Gaussians:
+    """Add the `dof` and `t2_scale` of an unregularized fit. Notes if it has few rows."""
+    moments, r = columns.moments, len(columns.used)
+    dof, n_contrasts = columns.dof, moments.counts - 1
+    if gaussians.shared:
+        dof, n_contrasts = np.full(len(dof), dof.sum()), n_contrasts.sum(keepdims=True)
+        to_unbiased = moments.divisors().sum() / columns.divisors.sum()
+    else:
+        to_unbiased = moments.divisors() / columns.divisors
+    if r > 2 and np.count_nonzero(few := n_contrasts < 2 * r):
+        where = "" if gaussians.shared else f" in {listing('class', moments.classes[few])}"
+        text = (
+            f"There are few rows{where} for {r:,} features, so the covariance is poorly estimated. "
+        )
+        remedy = Keyword("shrinkage", "auto"), ", or the method auto, is likely to classify better."
+        notes.append(Note("few-rows", text, *remedy))
+    if np.count_nonzero(columns.floor):
+        return gaussians
+    return replace(gaussians, dof=dof, t2_scale=moments.sizes / (moments.sizes + 1) * to_unbiased)
+
+
+def _with_collinear(gaussians: Gaussians, columns: FeatureVariances) -> Gaussians:
+    """Add the regression that gives the dropped combinations from the columns in use."""
+    if len(gaussians.used) == len(columns.used):
+        return gaussians
+    kept, moments = np.isin(columns.used, gaussians.used), columns.moments
+    scales = columns.pooled_variances[kept, None] ** -0.5
+    products = moments.cross_scatter(kept) * scales
+    coef = np.linalg.lstsq(products[:, kept] * scales.T, products[:, ~kept])[0] * scales
+    return replace(gaussians, collinear=columns.used[~kept], collinear_coef=coef)

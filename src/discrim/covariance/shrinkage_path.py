@@ -1,0 +1,96 @@
+"""Held-out scores coef a whole path of shrinkage, from one eigendecomposition."""
+
+import numpy as np
+
+from discrim.covariance.estimation import class_pooling, regularize_singular_pooled
+from discrim.covariance.screening import screen_features
+from discrim.covariance.stacks import (
+    CovarianceStack,
+    LowRankCovariance,
+    Spectrum,
+    class_covariances,
+    pooled_covariance,
+)
+from discrim.data.matrix import Matrix, gen_batches
+from discrim.moments import Moments
+from discrim.rules.arithmetic import median_center, squared_norms
+from discrim.util.arrays import Array
+
+
+class ShrinkagePath:
+    """The log densities of some rows under every pooling and shrinkage of one set of moments."""
+
+    def __init__(self, moments: Moments, X: Matrix, unbiased: bool) -> None:
+        columns = screen_features(moments, unbiased)
+        self.shape = len(moments.classes), X.shape[0]
+        #: Whether there is a covariance to shrink.
+        self.exists = bool(len(columns.used) and columns.dof.any())
+        if not self.exists:
+            return
+        self.columns, self.pooled = columns, pooled_covariance(columns)
+        self.min_shrinkage = 0.0
+        if not isinstance(self.pooled, LowRankCovariance):
+            self.columns, self.pooled, self.min_shrinkage, _ = regularize_singular_pooled(
+                columns, self.pooled, []
+            )
+        center = median_center(self.columns.moments.means)
+        self.rows = X.dense()[:, self.columns.used] - center
+        self.means = self.columns.moments.means - center
+
+    def scores(self, pooling: float, shrinkage: Array) -> Array:
+        """Scores (S, K, n) for S rising shrinkages. They are NaN for a singular matrix."""
+        if not self.exists:
+            return np.full((len(shrinkage), *self.shape), np.nan)
+        if pooling > 0 and self.min_shrinkage < shrinkage[1]:
+            # An unshrunk fit would take this much shrinkage by itself.
+            shrinkage = np.maximum(shrinkage, self.min_shrinkage)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self._per_class(pooling, shrinkage) if pooling < 1 else self._shared(shrinkage)
+
+    def _shared(self, shrinkage: Array) -> Array:
+        spectrum, scales = self.pooled.spectrum(), self.pooled.variances**-0.5
+        rows, means = self.rows * scales, self.means * scales
+        (coef,), residual_coef = spectrum.inverse(shrinkage)
+        projected, centers = spectrum.project(rows[None])[0], spectrum.project(means[None])[0]
+        weighted = coef.T[:, None, :] * centers
+        scores = weighted @ projected.T - 0.5 * np.vecdot(weighted, centers)[:, :, None]
+        if isinstance(self.pooled, LowRankCovariance):
+            scores += residual_coef[:, None, None] * (
+                means @ rows.T - 0.5 * squared_norms(means)[:, None]
+            )
+        rounding = self.columns.pool(self.columns.rounding)[None]
+        scores[self._singular(self.pooled, spectrum, rounding, shrinkage)[0]] = np.nan
+        return np.asarray(scores)
+
+    def _per_class(self, pooling: float, shrinkage: Array) -> Array:
+        columns, n_classes = self.columns, len(self.means)
+        blend = class_pooling(columns, pooling, np.zeros(n_classes, dtype=bool))
+        scores = np.empty((len(shrinkage), n_classes, len(self.rows)))
+        cells = max(self.rows.size, self.rows.shape[1] ** 2)
+        for which in gen_batches(n_classes, max(1, (1 << 17) // cells)):
+            stack = class_covariances(columns, which).blended(self.pooled, blend[which])
+            spectrum = stack.spectrum()
+            offsets = self.rows - self.means[which, None]
+            offsets *= stack.variances[:, None] ** -0.5
+            coef, residual_coef = spectrum.inverse(shrinkage)
+            distances = coef.mT @ (spectrum.project(offsets) ** 2).mT
+            if isinstance(stack, LowRankCovariance):
+                distances += residual_coef[:, None] * squared_norms(offsets)[:, None]
+            logs = (
+                spectrum.log_determinants(shrinkage) + np.log(stack.variances).sum(axis=1)[:, None]
+            )
+            logs[self._singular(stack, spectrum, columns.rounding[which], shrinkage)] = np.nan
+            scores[:, which] = -0.5 * (distances + logs[:, :, None]).swapaxes(0, 1)
+        return scores
+
+    def _singular(
+        self, stack: CovarianceStack, spectrum: Spectrum, rounding: Array, shrinkage: Array
+    ) -> Array:
+        """Which matrices, (G, S), are singular."""
+        tolerance = (self.columns.tolerance(stack.variances, rounding) / stack.variances).min(
+            axis=1
+        )
+        singular = isinstance(stack, LowRankCovariance) | (
+            spectrum.values.min(axis=1, initial=1) <= tolerance
+        )
+        return np.asarray(singular[:, None] & (shrinkage == 0))

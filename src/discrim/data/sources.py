@@ -1,0 +1,195 @@
+"""Sources of labeled rows. Each can be reduced, batch by batch, to one summary."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+import numpy as np
+
+from discrim.data.labels import Labels, as_labels, join_labels
+from discrim.data.matrix import Matrix, as_matrix, gen_batches
+from discrim.data.schema import check_same_width
+from discrim.errors import DataError
+from discrim.util.arrays import Array, as_floats, is_sparse, to_host
+
+T = TypeVar("T")
+
+#: Arrays are read in batches of this many rows, which bounds the memory that labels take.
+_BATCH_ROWS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rows with their labels, and optionally their weights and groups."""
+
+    X: Matrix
+    y: Labels
+    weights: Array | None = None
+    groups: Labels | None = None
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def __getitem__(self, rows: slice | Array) -> "Batch":
+        return Batch(
+            self.X.part(rows) if isinstance(rows, slice) else self.X.take(rows),
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+        )
+
+    def reduce(self, summarize: Callable[["Batch"], T], combine: Callable[[T, T], T]) -> T:
+        """A batch is a source too."""
+        if len(self) <= _BATCH_ROWS:
+            return _fold([self], summarize, combine)
+        return _fold(
+            (self[rows] for rows in gen_batches(len(self), _BATCH_ROWS)), summarize, combine
+        )
+
+
+@runtime_checkable
+class Source(Protocol):
+    """Labeled rows, wherever they are."""
+
+    def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
+        """Summarize each batch that has rows, and combine the summaries in order."""
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    """A source whose batches each go through a function."""
+
+    source: Source
+    function: Callable[[Batch], Batch]
+
+    def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
+        return self.source.reduce(partial(_composed, summarize, self.function), combine)
+
+
+def _composed(
+    summarize: Callable[[Batch], T], function: Callable[[Batch], Batch], batch: Batch
+) -> T:
+    return summarize(function(batch))
+
+
+def map_batches(source: Source, function: Callable[[Batch], Batch]) -> Source:
+    """The source with a function applied to its batches. Rows in memory stay a Batch."""
+    return function(source) if isinstance(source, Batch) else _Mapped(source, function)
+
+
+@dataclass
+class Stream:
+    """An iterable of (X, y), (X, y, weights) or (X, y, weights, groups)."""
+
+    batches: Iterable[Any]
+    #: Whether the batches came from an iterator, which has now been read.
+    exhausted: bool = False
+
+    def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
+        """Hold one batch at a time."""
+        if self.exhausted:
+            raise DataError(
+                "This fit reads its rows more than once, and an iterator gives them only once. "
+                "Pass the batches as a list, or as another object that can be iterated again."
+            )
+        self.exhausted = isinstance(self.batches, Iterator)
+        return _fold(self._checked(), summarize, combine)
+
+    def _checked(self) -> Iterator[Batch]:
+        start, names = 0, None
+        for parts in self.batches:
+            paired = isinstance(parts, tuple | list) and 2 <= len(parts) <= 4
+            if not paired or np.isscalar(parts[0]):
+                raise DataError("Give labels y beside X, or an iterable of (X, y) batches.")
+            batch = as_batch(*parts, wanted=names)
+            yield replace(batch, X=replace(batch.X, start=start))
+            start, names = start + len(batch), names or batch.X.names or ()
+
+
+def _fold(
+    batches: Iterable[Batch], summarize: Callable[[Batch], T], combine: Callable[[T, T], T]
+) -> T:
+    total: T | None = None
+    for batch in batches:
+        if has_rows(batch):
+            summary = summarize(batch)
+            total = summary if total is None else combine(total, summary)
+    if total is None:
+        raise no_rows()
+    return total
+
+
+def has_rows(batch: Batch) -> bool:
+    """Whether any row of the batch counts."""
+    return len(batch) > 0 and (batch.weights is None or bool(batch.weights.any()))
+
+
+def row_weights(batch: Batch) -> Array:
+    """The weight of each row, which is 1 unless the batch has its own."""
+    return np.ones(len(batch)) if batch.weights is None else batch.weights
+
+
+def concatenate_batches(batches: Sequence[Batch]) -> Batch:
+    """The rows of some batches on the host, as one."""
+    first, blocks = batches[0], [batch.X.block(slice(0, len(batch))) for batch in batches]
+    for block in blocks:
+        check_same_width(first.X.shape[1], block.shape[1])
+    if all(map(is_sparse, blocks)):
+        from scipy.sparse import vstack
+
+        values = vstack(blocks, format="csr")
+    else:
+        values = np.concatenate([to_host(block) for block in blocks])
+    names = next((batch.X.names for batch in batches if batch.X.names), None)
+    single = reduce(np.logical_or, (batch.X.is_float32 for batch in batches))
+    weighted = any(batch.weights is not None for batch in batches)
+    groups = [batch.groups.decoded() for batch in batches if batch.groups is not None]
+    return Batch(
+        replace(first.X, values=values, names=names, is_float32=single, start=0),
+        Labels(join_labels([batch.y.decoded() for batch in batches])),
+        np.concatenate([row_weights(batch) for batch in batches]) if weighted else None,
+        Labels(join_labels(groups)) if len(groups) == len(batches) else None,
+    )
+
+
+def no_rows() -> DataError:
+    """The refusal of a source in which no row counts."""
+    return DataError("There are no rows to fit: the data is empty, or all its weights are zero.")
+
+
+def as_batch(
+    X: Any, y: Any, weights: Any = None, groups: Any = None, *, wanted: Sequence[str] | None = None
+) -> Batch:
+    """Check that rows, labels, weights and groups agree, and hold them together."""
+    batch = Batch(
+        as_matrix(X, wanted).canonical(),
+        as_labels(y),
+        None if weights is None else _as_weights(weights),
+        None if groups is None else as_labels(groups, "groups"),
+    )
+    for name, part in (("y", batch.y), ("sample_weight", batch.weights), ("groups", batch.groups)):
+        if part is not None and len(part) != len(batch):
+            raise DataError(
+                f"X has {len(batch):,} rows, but {name} has {len(part):,} values. "
+                "Their lengths must be equal."
+            )
+    if batch.X.shape[1] == 0:
+        raise DataError("X has no features: it needs at least one column of numbers.")
+    return batch
+
+
+def _as_weights(given: Any) -> Array:
+    try:
+        weights = as_floats(given)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"sample_weight must hold numbers: {error}") from error
+    if weights.ndim != 1:
+        raise DataError(f"sample_weight must hold one number a row, not shape {weights.shape}.")
+    if weights.size and not (weights.min() >= 0 and weights.max() < np.inf):
+        row = int(np.argmin((weights >= 0) & np.isfinite(weights)))
+        raise DataError(
+            f"sample_weight is {weights[row]:g} at row {row}. "
+            "Weights must be finite and not negative."
+        )
+    return np.ascontiguousarray(weights)

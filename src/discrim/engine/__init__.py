@@ -1,1 +1,0 @@
-"""Passes over rows. Engines hold arithmetic only: statistics and checks are written above them."""

@@ -1,0 +1,264 @@
+"""Held-out predictions: from fits to the other folds, or from the closed forms of leave-one-out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from discrim.backends import dispatch
+from discrim.backends.encoding import encode
+from discrim.backends.outputs import Output
+from discrim.backends.portable import rows_by_class
+from discrim.backends.scoring import compute_scores, predict_labels
+from discrim.data.labels import Labels
+from discrim.data.matrix import Matrix, gen_batches
+from discrim.data.sources import Batch, Source, has_rows, no_rows
+from discrim.errors import DataError, Note
+from discrim.evaluation.downdates import Downdate, removal
+from discrim.evaluation.result import Evaluation
+from discrim.fitting.pipeline import fit_model
+from discrim.fitting.request import FitRequest, check_rank
+from discrim.model.classifier import Classifier
+from discrim.model.model import Model
+from discrim.model.priors import as_priors
+from discrim.moments import check_two_classes
+from discrim.registry import Scatter, resolve
+from discrim.resampling.folds import Fold, Folds, TrainingSet
+from discrim.resampling.splitter import NO_FOLD, stratified_folds
+from discrim.util.arrays import Array, to_host
+from discrim.util.limits import check_memory
+from discrim.util.text import listing
+from discrim.util.threads import parallel_map
+
+#: A row with more than this fraction of the scatter in some direction is refitted.
+_GREATEST_LEVERAGE = 0.999
+#: Scores this close, for their size, differ only by the rounding of a closed form.
+_CLOSED_FORM_ROUNDING = 1e-12
+
+
+def rows_in_memory(source: Source) -> Batch:
+    """The rows to evaluate on, with labels that are positions among their classes.
+
+    A fit has no class whose weights are all zero. The rows of such a class join another, where
+    they keep their places and count for nothing.
+    """
+    if not isinstance(source, Batch):
+        raise DataError(
+            "Evaluation needs all its rows in memory, as X and y. "
+            "Of batches or a Dask collection, give a sample."
+        )
+    if not has_rows(source):
+        raise no_rows()
+    classes, codes, _ = encode(source.y, source.X)
+    if source.weights is not None and not (present := np.bincount(codes, source.weights) > 0).all():
+        classes, codes = classes[present], np.maximum(np.cumsum(present) - 1, 0)[codes]
+    return replace(source, y=Labels(codes, classes))
+
+
+class CrossValidator:
+    """Evaluates one method on some rows. It raises no warnings."""
+
+    def __init__(self, request: FitRequest, test_indices: Array | None = None) -> None:
+        """`test_indices` are the rows to predict, in order, if not all."""
+        self.settings, self.origin, spec = request.settings, request.origin, request.settings.spec
+        if not spec.can_hold_out:
+            raise DataError(
+                f"{self.settings} needs all its rows, so none can be held out. Use least-squares."
+            )
+        if self.settings["calibrate"]:
+            self.settings = self.settings.with_options(calibrate=None)
+        self.rows, self.test_indices = rows_in_memory(request.source), test_indices
+        self.scatter: Scatter = "diagonal" if spec.tune else self.settings.scatter
+        data = TrainingSet(self.rows, check_labels=True)
+        self.moments = data.moments(self.scatter)
+        check_two_classes(self.moments)
+        #: The fit to all the rows, unless it would have to be tuned or preprocessed.
+        self.model = None
+        if not (spec.tune or self.settings.steps):
+            self.model = fit_model(
+                self.settings, replace(data, known_moments=self.moments), request.priors
+            )
+            check_rank(self.model)
+        priors = "equal" if self.settings.priors == "equal" else request.priors
+        self.priors = as_priors(priors, self.moments.classes, self.moments.weights)
+
+    def k_fold(self, n_folds: int, seed: int) -> Evaluation:
+        """Each fold takes its own default priors."""
+        rows, unit = self.rows, self.origin.group
+        assignment = stratified_folds(rows, n_folds, seed, whole_rows=True)
+        if (n_folds := int(assignment.max()) + 1) < 2:
+            raise DataError(
+                f"All rows are in one {unit}, so none can be held out. Give at least two."
+            )
+        found, priors = self._room("C"), None if self.settings.priors == "shares" else self.priors
+        self._refit(found, Folds(rows, assignment, n_folds, self.scatter), priors)
+        if rows.groups is None:
+            return self._evaluation(found, f"{n_folds:,}-fold cross-validation", assignment)
+        groups = encode(rows.groups, rows.X, "group").codes
+        return self._evaluation(
+            found, f"{n_folds:,}-fold cross-validation by {unit}", assignment, groups
+        )
+
+    def leave_one_out(self, most_refits: int) -> Evaluation | None:
+        """Every fit takes the priors of the whole data. None if it would take too many fits."""
+        closed_form = self.settings.spec.leave_one_out
+        downdate = resolve(closed_form)(self.model) if closed_form and self.model else None
+        # The closed forms give their scores class by class, so "F" spares a transposition.
+        found = self._room("F" if downdate and not downdate.by_class else "C")
+        pending = self._downdate(found, downdate) if downdate else np.arange(len(found.index))
+        if len(pending) > most_refits:
+            return None
+        if len(pending):
+            assignment = np.full(len(self.rows), NO_FOLD)
+            assignment[self._rows_at(pending)] = np.arange(len(pending))
+            self._refit(
+                found, Folds(self.rows, assignment, len(pending), self.scatter), self.priors
+            )
+        return self._evaluation(found, "leave-one-out")
+
+    def _room(self, order: Literal["C", "F"]) -> "_Predictions":
+        n, n_classes = len(self._tested(self.rows.y.values)), len(self.priors)
+        found = _Predictions(np.zeros(n, np.int32))
+        if self.settings.spec.has_probabilities:
+            what = f"The probabilities of {n:,} rows in {n_classes:,} classes"
+            check_memory(8.0 * n * n_classes, what, "Evaluate a sample of the rows.")
+            found.posterior = np.zeros((n, n_classes), order=order)
+        return found
+
+    def _refit(self, found: "_Predictions", folds: Folds, priors: Array | None) -> None:
+        """Predict each fold's rows. Those of a class that its training set lacks are errors."""
+        lost = np.zeros(len(self.priors), dtype=bool)
+
+        def predict(fold: Fold) -> bool:
+            lost[np.setdiff1d(np.arange(len(lost)), fold.positions)] = True
+            X, places = fold.validation.X, fold.indices
+            if self.test_indices is not None:
+                tested = np.flatnonzero(np.isin(places, self.test_indices))
+                X, places = X.take(tested), np.searchsorted(self.test_indices, places[tested])
+            if len(fold.positions) == 1:
+                found.store(places, fold.positions, 0, 1.0)
+                return True
+            own: Any = None if priors is None else priors[fold.positions]
+            model = fit_model(
+                self.settings, fold.training, own if own is None or own.any() else "equal"
+            )
+            found.fold_notes += model.info.notes
+            if model.info.selected is not None:
+                found.selected.append(model.info.selected)
+            options = model.classifier, model.design_matrix(X)
+            found.store(places, fold.positions, *_labels_and_posteriors(*options))
+            return True
+
+        if len(folds.map(predict, threads=False)) < folds.n_folds:
+            raise no_rows()
+        if lost.any():
+            classes = self.moments.classes[lost]
+            text = (
+                f"All rows of {listing('class', classes)} were held out at once, so they count as "
+                "errors. A class needs two rows, or two groups, to be evaluated."
+            )
+            found.notes.append(Note("class-held-out", text, subjects=classes))
+
+    def _downdate(self, found: "_Predictions", downdate: Downdate) -> Array:
+        """Fill in what the closed form can, and give the places of the rows that it cannot."""
+        model, codes = cast(Model, self.model), self._tested(self.rows.y.values)
+        order = (
+            rows_by_class(codes, None, len(self.priors), codes)[0] if downdate.by_class else None
+        )
+        pending = np.empty(len(codes), dtype=bool)
+
+        @np.errstate(all="ignore")
+        def fill(block: slice) -> None:
+            places = block if order is None else order[block]
+            rows = self.rows[self._rows_at(places)]
+            scores, leverage = downdate.scores(rows.X, removal(model, rows.y.values, rows.weights))
+            if found.posterior is not None:
+                scores += np.log(self.priors)
+            top = scores.max(axis=1, keepdims=True)
+            found.index[places] = _first_true(scores >= top - _CLOSED_FORM_ROUNDING * np.abs(top))
+            pending[places] = ~((leverage < _GREATEST_LEVERAGE) & np.isfinite(top[:, 0]))
+            if found.posterior is not None:
+                found.posterior[places] = dispatch.softmax(scores)
+
+        width = len(self.priors) + self.rows.X.shape[1]
+        blocks = gen_batches(len(codes), max(64, (1 << (17 if downdate.by_class else 19)) // width))
+        parallel_map(fill, blocks, uses_blas=True)
+        return np.flatnonzero(pending)
+
+    def _rows_at(self, places: Any) -> Any:
+        return places if self.test_indices is None else self.test_indices[places]
+
+    def _tested(self, values: Any) -> Any:
+        """The test rows' entries of something that has one for each row, or is None."""
+        return values if self.test_indices is None or values is None else values[self.test_indices]
+
+    def _evaluation(
+        self,
+        found: "_Predictions",
+        scheme: str,
+        folds: Array | None = None,
+        groups: Array | None = None,
+    ) -> Evaluation:
+        weights = self._tested(self.rows.weights)
+        notes = (*(self.model.info.notes if self.model else ()), *found.notes)
+        return Evaluation(
+            classes=self.moments.classes,
+            scheme=scheme,
+            truth=self._tested(self.rows.y.values).copy(),
+            index=found.index,
+            posterior=found.posterior,
+            weights=None if weights is None else weights.copy(),
+            groups=self._tested(groups),
+            folds=self._tested(folds),
+            selected=tuple(found.selected),
+            data_notes=notes,
+            fold_notes=_new_notes(found.fold_notes, notes),
+        )
+
+
+@dataclass
+class _Predictions:
+    """The predictions of the test rows so far, and what their fits found."""
+
+    index: Array
+    posterior: Array | None = None
+    selected: list[Array] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    fold_notes: list[Note] = field(default_factory=list)
+
+    def store(self, places: Array, positions: Array, best: Any, posterior: Any) -> None:
+        """Enter predictions among the classes at `positions`."""
+        self.index[places] = positions[best]
+        if self.posterior is None:
+            return
+        if len(positions) == self.posterior.shape[1]:
+            self.posterior[places] = posterior
+        else:
+            self.posterior[places] = 0
+            self.posterior[places[:, None], positions] = posterior
+
+
+def _labels_and_posteriors(classifier: Classifier, X: Matrix) -> tuple[Array, Array | None]:
+    rule = classifier.decision_rule
+    best = to_host(predict_labels(rule, X, np.arange(rule.n_outputs)))
+    if not classifier.has("probabilities"):
+        return best, None
+    return best, to_host(compute_scores(classifier.posterior_rule, X, Output.POSTERIORS))
+
+
+def _new_notes(fold_notes: Iterable[Note], known: Iterable[Note]) -> tuple[Note, ...]:
+    """The notes of folds that say something new: of another kind, or of another column or class."""
+    new, seen = [], {(note.code, subject) for note in known for subject in ("", *note.subjects)}
+    for note in fold_notes:
+        if not (topics := {(note.code, subject) for subject in ("", *note.subjects)}) <= seen:
+            seen |= topics
+            new.append(Note(note.code, "With some rows held out: ", note, subjects=note.subjects))
+    return tuple(new)
+
+
+def _first_true(mask: Array) -> Array:
+    """The first true column of each row, or 0. NumPy's argmax is slow along short rows."""
+    countdown = np.arange(mask.shape[1], 0, -1, dtype=np.min_scalar_type(mask.shape[1]))
+    ahead = (mask * countdown).max(axis=1)
+    return np.asarray((mask.shape[1] - ahead) * (ahead > 0))

@@ -1,0 +1,73 @@
+"""The arguments that `fit`, `cross_validate` and `report` share, checked in one place."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from discrim.data.dataset import LabeledRows, Origin, as_source
+from discrim.data.sources import Batch, Source
+from discrim.errors import DataError
+from discrim.fitting.pipeline import fit_model
+from discrim.methods.task import needs_rows
+from discrim.model.model import Model
+from discrim.registry import METHODS, methods_with
+from discrim.resampling.folds import TrainingSet
+from discrim.settings import Settings, as_settings
+
+
+class FitRequest(NamedTuple):
+    """What to fit, and to which rows."""
+
+    settings: Settings
+    source: Source
+    #: As the caller or the dataset gives them.
+    priors: Any
+    origin: Origin
+
+    @classmethod
+    def of(
+        cls, rows: LabeledRows, method: Any, priors: Any, options: Mapping[str, Any]
+    ) -> "FitRequest":
+        """Check the method, its options and the rows."""
+        if priors is None and method in methods_with("priors"):
+            priors = rows.priors
+        settings = as_settings(method, priors, **options)
+        source = as_source(rows.X, rows.y, rows.weights, rows.groups)
+        check_source(settings, source)
+        return cls(settings, source, priors, rows.origin)
+
+    def seeded(self, seed: int) -> "FitRequest":
+        """This request, with the seed of the folds if the method takes one."""
+        if not (seed and "seed" in self.settings.spec.options):
+            return self
+        return self._replace(settings=self.settings.with_options(seed=seed))
+
+    def fit(self) -> Model:
+        """The model of all the rows. It raises no warnings."""
+        model = fit_model(self.settings, TrainingSet(self.source, check_labels=True), self.priors)
+        check_rank(model)
+        return model
+
+
+def method_and_labels(y: Any, method: str) -> tuple[Any, str]:
+    """`fit(table, "lda")` has the method where the labels would be."""
+    return (None, y) if isinstance(y, str) and y in METHODS else (y, method)
+
+
+def check_source(settings: Settings, source: Source) -> None:
+    """Refuse rows that the method cannot take."""
+    if not settings.spec.needs_rows:
+        return
+    if not isinstance(source, Batch):
+        raise needs_rows(settings.method)
+    if source.weights is not None:
+        raise DataError(f"{settings.method} takes no sample_weight. Use least-squares.")
+
+
+def check_rank(model: Model) -> None:
+    """Refuse a rank that the data cannot have. A fold that lacks a class just takes what it has."""
+    rank, n_classes, d = model.settings["rank"], len(model.classes), model.n_features
+    if rank is not None and rank > (most := min(n_classes - 1, max(d, model.derived.n_features))):
+        raise DataError(
+            f"rank is {rank}, but {n_classes:,} classes in {d:,} features have at most {most:,} "
+            "canonical axes."
+        )

@@ -1,0 +1,1 @@
+"""Preprocessing steps. Each fits a `Transform` to a training set."""

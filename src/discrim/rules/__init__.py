@@ -1,0 +1,1 @@
+"""Discriminant functions: the scores that a model gives to rows, and their rounding error."""

@@ -1,0 +1,1 @@
+"""Helpers that know no statistics: array libraries, threads and limits."""
