@@ -19,6 +19,7 @@ def fit(
     method: str = "auto",
     *,
     priors: Any = None,
+    costs: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     **options: Any,
@@ -38,6 +39,8 @@ def fit(
         {methods}
     priors : sequence, mapping or "equal", optional
         In the order of the sorted classes, or by label. The default is the class proportions.
+    costs : array-like of shape (n_classes, n_classes), optional
+        ``costs[i][j]`` is paid for calling a row of class i class j, as in `Model.with_costs`.
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies: a whole weight counts as that many copies of the row.
     groups : array-like of shape (n_samples,), optional
@@ -73,8 +76,10 @@ def fit(
             raise DataError("Moments hold no rows, so y, sample_weight and groups do not apply.")
         model = fit_moments(as_settings(method, priors, **options), X, priors)
         check_rank(model)
+        model = model if costs is None else model.with_costs(costs)
     else:
-        request = FitRequest.of(labeled_rows(X, y, sample_weight, groups), method, priors, options)
+        rows = labeled_rows(X, y, sample_weight, groups)
+        request = FitRequest.of(rows, method, priors, options, costs)
         if groups is not None:
             check_uses_groups(request.settings)
         model = request.fit()

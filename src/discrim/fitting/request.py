@@ -22,10 +22,17 @@ class FitRequest(NamedTuple):
     #: As the caller or the dataset gives them.
     priors: Any
     origin: Origin
+    #: As for `Model.with_costs`.
+    costs: Any = None
 
     @classmethod
     def of(
-        cls, rows: LabeledRows, method: Any, priors: Any, options: Mapping[str, Any]
+        cls,
+        rows: LabeledRows,
+        method: Any,
+        priors: Any,
+        options: Mapping[str, Any],
+        costs: Any = None,
     ) -> "FitRequest":
         """Check the method, its options and the rows."""
         if priors is None and method in methods_with("priors"):
@@ -33,7 +40,7 @@ class FitRequest(NamedTuple):
         settings = as_settings(method, priors, **options)
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)
         check_source(settings, source)
-        return cls(settings, source, priors, rows.origin)
+        return cls(settings, source, priors, rows.origin, costs)
 
     def seeded(self, seed: int) -> "FitRequest":
         """This request, with the seed of the folds if the method takes one."""
@@ -45,7 +52,7 @@ class FitRequest(NamedTuple):
         """The model of all the rows. It raises no warnings."""
         model = fit_model(self.settings, TrainingSet(self.source, check_labels=True), self.priors)
         check_rank(model)
-        return model
+        return model if self.costs is None else model.with_costs(self.costs)
 
 
 def method_and_labels(y: Any, method: str) -> tuple[Any, str]:
