@@ -11,6 +11,7 @@ import numpy as np
 from discrim.data.frames import numbered_names, positions_of
 from discrim.data.matrix import Matrix, as_matrix
 from discrim.errors import DataError, Unsupported
+from discrim.graph import Node
 from discrim.util.arrays import Array
 from discrim.util.records import Record, Sizes, ensure
 from discrim.util.text import counted
@@ -82,6 +83,10 @@ class Transform(Record, ABC):
     def inverse(self, rows: Array) -> Array:
         """The columns from their derived features, if the transform can be inverted."""
         raise Unsupported("This model's preprocessing cannot be inverted, so it has no samples.")
+
+    def lower(self, x: Node) -> Node:
+        """`transform` for one row, as a graph for export."""
+        raise Unsupported(f"The preprocessing step {self.tag} cannot be exported.")
 
     def apply(self, X: Matrix) -> Matrix:
         """The derived features of X. They are computed block by block, as a pass reads them."""

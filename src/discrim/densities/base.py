@@ -14,6 +14,8 @@ from discrim.backends.scoring import compute_scores
 from discrim.data.labels import class_positions
 from discrim.data.matrix import Matrix
 from discrim.densities.typicality import DistanceDistribution
+from discrim.errors import Unsupported
+from discrim.graph import Node
 from discrim.rules.base import LinearRule, Rule
 from discrim.rules.quadratic import QuadraticRule
 from discrim.util.arrays import AnyArray, Array
@@ -129,6 +131,12 @@ class Estimate(Record, ABC):
         if (rule := self.distance_rule()) is None:
             return self.distances(X) ** 2
         return compute_scores(rule, X, Output.SQUARED_DISTANCES)
+
+    def lower(self, x: Node) -> Node:
+        """`squared_distances` for one row, as a graph for export. The scores lower as `rule`."""
+        if (rule := self.distance_rule()) is None:
+            raise Unsupported(f"The distances of {self.tag} cannot be exported, nor its rejection.")
+        return -2 * rule.lower(x)
 
     def recover_distances(self, rule: Rule, scores: Array) -> Array | None:
         """The squared distances from the scores of `rule`, where that saves a pass."""

@@ -12,6 +12,7 @@ from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Capability, Estimate
 from discrim.densities.gaussian import Gaussians
 from discrim.errors import DataError
+from discrim.graph import Node, where
 from discrim.rules.arithmetic import squared_norms
 from discrim.rules.base import LinearRule, Rule
 from discrim.rules.nearest import Metric, NearestRule
@@ -82,6 +83,9 @@ class MetricTemplates(Templates, tag="MetricTemplates"):
     def distances(self, X: Matrix) -> AnyArray:
         return compute_scores(self._rule, X, Output.METRIC_DISTANCES)
 
+    def lower(self, x: Node) -> Node:
+        return self._rule.lower(x).square()
+
     def own_scores(self, rows: Array, templates: Array) -> Array:
         return -self._rule.paired_distances(rows, templates)
 
@@ -118,6 +122,10 @@ class CosineTemplates(Templates, tag="CosineTemplates"):
 
         parallel_map(finish, gen_batches(len(norms), max(256, (1 << 16) // len(self.means))))
         return projections
+
+    def lower(self, x: Node) -> Node:
+        norm = x.square().sum().sqrt()
+        return (1 - self._rule.lower(x) / where(norm > 0, norm, 1)).square()
 
     def own_scores(self, rows: Array, templates: Array) -> Array:
         """NaN where a template has lost nearly all its length, and so its direction."""

@@ -14,6 +14,7 @@ from discrim.densities.base import Capability, Density, Estimate
 from discrim.densities.gaussian import Gaussians
 from discrim.densities.typicality import DistanceDistribution
 from discrim.errors import DataError, Keyword, Unsupported
+from discrim.graph import Node, concatenate, where
 from discrim.model.policy import DecisionPolicy
 from discrim.model.priors import log_of
 from discrim.rules.base import Rule
@@ -186,6 +187,12 @@ class Rejection:
             else:
                 rejected |= self.classifier.in_blocks(X, partial(self._beyond, limits))
         return rejected
+
+    def lower(self, x: Node) -> Node:
+        """`rejects` for one row, as a graph for export: 1 if it is rejected, and otherwise 0."""
+        distances = self.classifier.estimate.lower(x)
+        accepted = [where(distances > limits, 0, 1).max() for limits in self.limits]
+        return (1 - concatenate(accepted)).max()
 
     def _beyond(self, limits: Array, X: Matrix) -> Array:
         return np.asarray((self.classifier.estimate.squared_distances(X) > limits).all(axis=1))

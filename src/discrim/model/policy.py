@@ -12,6 +12,7 @@ import numpy as np
 
 from discrim.densities.base import Estimate
 from discrim.densities.typicality import DistanceCalibration
+from discrim.graph import Node
 from discrim.model.priors import log_of
 from discrim.rules.base import ComposedRule, Rule
 from discrim.rules.posterior import softmax
@@ -45,6 +46,12 @@ class ProbabilityCalibration(Record, tag="ProbabilityCalibration"):
             self.compression * self.temperature
         )
 
+    def lower(self, gaps: Node) -> Node:
+        """`log_odds`, as a graph for export."""
+        if not self.compression:
+            return gaps / self.temperature
+        return (gaps * self.compression).log1p() / (self.compression * self.temperature)
+
     def gap(self, log_odds: float) -> float:
         """The inverse of `log_odds`, with its sign."""
         size = abs(log_odds) * self.temperature
@@ -65,6 +72,10 @@ class CalibratedRule(ComposedRule):
         gaps = row_maxima(scores) - scores
         return to_device_like(self.log_ratios, scores) - self.calibration.log_odds(gaps)
 
+    def lower(self, x: Node) -> Node:
+        scores = self.base.lower(x).named("scores")
+        return -self.calibration.lower(scores.max() - scores) + self.log_ratios
+
 
 @dataclass(frozen=True, eq=False)
 class ExpectedCostRule(ComposedRule):
@@ -74,6 +85,9 @@ class ExpectedCostRule(ComposedRule):
 
     def link(self, scores: AnyArray) -> AnyArray:
         return softmax(scores) @ to_device_like(-self.costs, scores)
+
+    def lower(self, x: Node) -> Node:
+        return self.base.lower(x).softmax() @ -self.costs
 
 
 @dataclass(frozen=True, eq=False)

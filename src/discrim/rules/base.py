@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, cast
 import numpy as np
 
 from discrim.data.matrix import Matrix
+from discrim.errors import Unsupported
+from discrim.graph import Node
 from discrim.rules.arithmetic import centered, reducing_order, squared_norms
 from discrim.util.arrays import AnyArray, Array
 from discrim.util.records import Record
@@ -27,6 +29,10 @@ class Rule(Record, ABC):
     @abstractmethod
     def evaluate(self, rows: AnyArray) -> AnyArray:
         """The scores, (..., n, K), of float64 rows, (..., n, d). Passes over data use a backend."""
+
+    def lower(self, x: Node) -> Node:
+        """`evaluate` for one row, as a graph for export."""
+        raise Unsupported(f"The scores of a {type(self).__name__} cannot be exported.")
 
     def polynomial(self) -> "PolynomialRule | None":
         """This rule, if it is linear or quadratic."""
@@ -173,6 +179,9 @@ class LinearRule(PolynomialRule, tag="Linear"):
 
     def evaluate(self, rows: AnyArray) -> AnyArray:
         return self.of_offsets(centered(rows, self.center))
+
+    def lower(self, x: Node) -> Node:
+        return ((x - self.center).named("centered") @ self.weights).named("linear") + self.bias
 
     def of_offsets(self, offsets: AnyArray) -> AnyArray:
         """The scores of rows less the center."""

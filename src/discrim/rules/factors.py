@@ -11,6 +11,7 @@ from typing import Annotated
 
 import numpy as np
 
+from discrim.graph import Node
 from discrim.util.arrays import AnyArray, Array
 from discrim.util.records import Record, Sizes, ensure
 
@@ -26,6 +27,10 @@ class Factors(Record, ABC):
     @abstractmethod
     def whiten(self, rows: AnyArray, which: slice = EVERY) -> AnyArray:
         """z R."""
+
+    @abstractmethod
+    def lower(self, offsets: Node) -> Node:
+        """`whiten`, as a graph for export. Each group of offsets takes its own matrix."""
 
     @abstractmethod
     def unwhiten(self, white: Array, which: slice = EVERY) -> Array:
@@ -74,6 +79,9 @@ class Diagonal(Factors, tag="Diagonal"):
 
     def whiten(self, rows: AnyArray, which: slice = EVERY) -> AnyArray:
         return rows * self.scales[which, None, :]
+
+    def lower(self, offsets: Node) -> Node:
+        return offsets * self.scales
 
     def apply_transpose(self, white: Array, which: slice = EVERY) -> Array:
         return np.asarray(self.whiten(white, which))
@@ -125,6 +133,9 @@ class Triangular(Factors, tag="Triangular"):
         if several and rows.strides[-2] < rows.strides[-1]:
             return (self.matrices[which].mT @ rows.mT).mT  # The result stays laid by column.
         return rows @ self.matrices[which, :, :]
+
+    def lower(self, offsets: Node) -> Node:
+        return offsets @ self.matrices
 
     def apply_transpose(self, white: Array, which: slice = EVERY) -> Array:
         return np.asarray(white @ self.matrices[which].mT)
@@ -207,6 +218,14 @@ class LowRank(Factors, tag="LowRank"):
 
     def whiten(self, rows: AnyArray, which: slice = EVERY) -> AnyArray:
         return self._inverse_root(rows * self.scales[which, None, :], which)
+
+    def lower(self, offsets: Node) -> Node:
+        scaled = offsets * self.scales
+        if not self.eigenvalues.size:
+            return scaled
+        roots = np.sqrt(1 + self.eigenvalues)
+        along: Node = (scaled * self.scales) @ self.basis.T @ self.rotation / (roots * (roots + 1))
+        return scaled - (along @ self.rotation.mT @ self.basis) * self.scales
 
     def apply_transpose(self, white: Array, which: slice = EVERY) -> Array:
         return np.asarray(self._inverse_root(white, which) * self.scales[which, None, :])

@@ -7,6 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from discrim.errors import Unsupported
+from discrim.graph import Node
 from discrim.rules.arithmetic import measure_offsets, median_center
 from discrim.rules.base import PrimitiveRule
 from discrim.util.arrays import AnyArray, Array, namespace
@@ -48,6 +50,14 @@ class NearestRule(PrimitiveRule):
         return -measure_offsets(
             lambda offsets, _: gather(abs(offsets), axis=-1), rows, self.templates
         )
+
+    def lower(self, x: Node) -> Node:
+        if callable(self.metric):
+            raise Unsupported(
+                "A model whose metric is a function cannot be exported. Use a named one."
+            )
+        gaps = abs(x - self.templates)
+        return -(gaps.sum() if self.metric == "manhattan" else gaps.max()).named("distances")
 
     def paired_distances(self, rows: Array, points: Array) -> Array:
         """The distance from each row to its own point."""

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from discrim.graph import Node
 from discrim.rules.arithmetic import measure_offsets, median_center, squared_norms
 from discrim.rules.base import LinearRule, PolynomialRule
 from discrim.rules.factors import Diagonal, Factors, Triangular
@@ -66,6 +67,11 @@ class QuadraticRule(PolynomialRule):
 
         return self.bias - 0.5 * measure_offsets(squared_distances, rows, means)
 
+    def lower(self, x: Node) -> Node:
+        offsets = (x.take(self.used) - self.means[:, self.used]).named("offsets")
+        whitened = self.factors.lower(offsets).named("whitened")
+        return -0.5 * whitened.square().sum().named("squared_distances") + self.bias
+
     def with_reject_class(self, limits: Array) -> "QuadraticRule | None":
         """From a rule of distances, one whose extra class wins where each is beyond its limit.
 
@@ -117,3 +123,10 @@ class SharedCovarianceDistance(QuadraticRule):
         white = self.factors.whiten(xp.take(offsets, self.used, axis=1)[None, ...])
         corrected[to_host(places), to_host(classes)] = -0.5 * to_host(squared_norms(white))[0]
         return to_device_like(corrected, scores)
+
+    def lower(self, x: Node) -> Node:
+        """The row is whitened once, and compared with the whitened means."""
+        center = self.linear_part.center[self.used]
+        means: Array = self.factors.whiten((self.means[:, self.used] - center)[None])[0]
+        whitened = self.factors.lower(x.take(self.used) - center).named("whitened")
+        return -0.5 * (whitened - means).square().sum().named("squared_distances")
