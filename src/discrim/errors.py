@@ -75,6 +75,10 @@ class DataError(ValueError):
         return worded(self.args)
 
 
+class MissingValue(DataError):
+    """A missing cell, met by a pass that takes only complete rows."""
+
+
 class Unsupported(DataError):
     """A question that this model, or this data, has no answer to."""
 

@@ -110,12 +110,16 @@ OPTIONS = {
     "max_epochs": Option(integer(1), "The most passes over the rows."),
     "standardize": Option(BOOLEAN, "Standardize the features and shuffle the rows.", True),
     "unbiased": Option(BOOLEAN, "Divide the scatter by n - K, and not by n.", True, "biased"),
+    "missing": Option(
+        one_of("use", "drop", "error"),
+        "What to do with rows that have missing cells. Methods that tune themselves use them.",
+    ),
     "select": Option(_SELECTION, "Select features stepwise, by Wilks' lambda.", False),
     "calibrate": Option(BOOLEAN, "Set typicality from held-out rows.", False),
     "seed": Option(integer(0), "The random seed.", 0),
 }
 #: The options that every method takes.
-COMMON_OPTIONS = ("select", "calibrate")
+COMMON_OPTIONS = ("missing", "select", "calibrate")
 
 
 class Step(NamedTuple):
@@ -157,6 +161,11 @@ class Method:
     can_hold_out: bool = True
     #: Whether its priors are equal by definition.
     equal_priors: bool = False
+    #: Whether it gives the best answer that it can, and not the textbook's. Then it uses
+    #: incomplete rows, and treats stray cells as missing.
+    adaptive: bool = False
+    #: Whether it estimates a density, which can be marginalized over missing cells.
+    has_density: bool = True
     #: From the options that were given, to the fields above that they change.
     variant: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda options: {}
 
@@ -175,6 +184,7 @@ def _by_metric(options: Mapping[str, Any]) -> dict[str, Any]:
         "fit": "methods.gaussian:nearest_template",
         "leave_one_out": "evaluation.downdates:templates",
         "has_probabilities": False,
+        "has_density": False,
     }
 
 
@@ -192,6 +202,7 @@ METHODS = {
         scatter="per-class",
         options=(*_BAYES, "seed"),
         tune=_TUNE,
+        adaptive=True,
     ),
     "minimum-distance": Method(
         "the nearest class mean",
@@ -259,12 +270,14 @@ METHODS = {
         options=("ridge",),
         leave_one_out="evaluation.downdates:least_squares",
         has_probabilities=False,
+        has_density=False,
     ),
     "exact": Method(
         "the hyperplane that fits d + 1 rows exactly",
         fit="methods.least_squares:exact",
         scatter="diagonal",
         has_probabilities=False,
+        has_density=False,
         additive=False,
         needs_rows=True,
         can_hold_out=False,
@@ -275,6 +288,7 @@ METHODS = {
         scatter="diagonal",
         options=("rate", "bias_rate", "max_epochs", "standardize", "seed"),
         has_probabilities=False,
+        has_density=False,
         additive=False,
         needs_rows=True,
     ),

@@ -51,6 +51,8 @@ class Settings(Record, tag="Settings"):
     options: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __getitem__(self, option: str) -> Any:
+        if option == "missing" and self.spec.adaptive:
+            return self.options.get(option, "use")
         return self.options.get(option, OPTIONS[option].default)
 
     def __getattr__(self, option: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from discrim.errors import DataError
+from discrim.errors import DataError, Keyword, MissingValue
 from discrim.util.arrays import (
     Array,
     is_sparse,
@@ -97,9 +97,10 @@ class Matrix:
         i, j = divmod(int(bad.argmax()), values.shape[1])
         place = f"row {self.start + rows[i]}, {columns_named([j], self.names)} (counted from 0)"
         if np.isnan(values[i, j]):
-            raise DataError(
-                f"X has a missing value (NaN) at {place}. Drop or fill such rows. "
-                "A fitted model's classify() takes them as they are."
+            raise MissingValue(
+                f"X has a missing value (NaN) at {place}. Fit with ",
+                Keyword("missing", "use"),
+                " to take such rows as they are. Any fitted model's classify() takes them too.",
             )
         what = "an infinite value" if np.isinf(values[i, j]) else "too large a value"
         raise DataError(

@@ -50,7 +50,8 @@ def _summarize(summarize: Callable[[Batch], T], part: tuple[Any, ...], number: i
         with as_worker():
             return summarize(batch) if has_rows(batch) else None
     except DataError as error:
-        raise DataError(f"In partition {number}, whose rows count from 0: {error}") from None
+        place = f"In partition {number}, whose rows count from 0: "
+        raise type(error)(place, *error.args) from None
 
 
 def _merge(combine: Callable[[T, T], T], *summaries: T | None) -> T | None:
