@@ -12,6 +12,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+# A test gets the same backend whichever tests ran before it.
+dispatch.LOADING_WORK = 0
 
 
 @pytest.fixture(params=["portable", "fused"])
@@ -19,8 +21,8 @@ def backend(request, monkeypatch):
     """Send host arrays and files of any size to one backend."""
     threshold = 0 if request.param == "fused" else float("inf")
     monkeypatch.setattr(dispatch, "FUSED_WORK", threshold)
-    monkeypatch.setattr(dispatch, "FUSED_WORK_ONCE_LOADED", threshold)
-    monkeypatch.setattr(dispatch, "_LOADING_WORK", threshold)
+    monkeypatch.setattr(dispatch, "FUSED_WORK_FOR_LABELS", threshold)
+    monkeypatch.setattr(dispatch, "LOADING_WORK_OF_A_JOB", threshold)
     yield request.param
     # If a kernel had failed to compile, the portable engine would have passed the test for it.
     assert request.param == "portable" or fallback.failure is None

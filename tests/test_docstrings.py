@@ -61,7 +61,7 @@ def test_every_public_name_is_in_the_reference():
     assert set(discrim.__all__) <= set(documented())
 
 
-@pytest.mark.parametrize("name", documented())
+@pytest.mark.parametrize("name", list(documented()))
 def test_the_form_is_numpydoc(name):
     # Only estimators are constructed by users, so other classes list no parameters.
     built_by_us = inspect.isclass(lookup(name)) and not hasattr(lookup(name), "get_params")
@@ -69,7 +69,7 @@ def test_the_form_is_numpydoc(name):
     assert [error for error in validate(f"discrim.{name}")["errors"] if error[0] in checks] == []
 
 
-@pytest.mark.parametrize("name", documented())
+@pytest.mark.parametrize("name", list(documented()))
 def test_the_example_runs(name, folder, monkeypatch, request):
     monkeypatch.chdir(folder)
     request.addfinalizer(lambda: plt.close("all"))

@@ -19,11 +19,13 @@ from support import blobs
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX paths")
 
-LARGE = """
+DATA = """
 import numpy as np, discrim
 y = np.arange(400_000) % 3
 X = np.random.default_rng(0).normal(size=(len(y), 4)) + 30 * y[:, None]
 """
+#: With the kernels in use from the first call.
+LARGE = DATA + "from discrim.backends import dispatch; dispatch.LOADING_WORK = 0\n"
 #: Compiles one small kernel, as any of them is compiled.
 ONE_KERNEL = """
 import numpy as np
@@ -203,3 +205,14 @@ def test_ctrl_c_ends_a_call_that_would_run_for_minutes(call):
     time.sleep(0.3)
     process.send_signal(signal.SIGINT)
     assert output(process) == "True"
+
+
+def test_numba_is_loaded_once_the_work_has_repaid_it():
+    code = """
+        import sys
+        model = discrim.fit(X, y, "lda")
+        first = model.predict(X)
+        print("numba" in sys.modules)
+        print(all((model.predict(X) == first).all() for _ in range(20)), "numba" in sys.modules)
+    """
+    assert output(start(DATA, code)).split() == ["False", "True", "True"]

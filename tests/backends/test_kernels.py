@@ -85,7 +85,7 @@ def side(request, monkeypatch):
 
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setattr(dispatch, "FUSED_WORK", 0)
-    monkeypatch.setattr(dispatch, "FUSED_WORK_ONCE_LOADED", 0)
+    monkeypatch.setattr(dispatch, "FUSED_WORK_FOR_LABELS", 0)
     monkeypatch.setattr(compiler, "_compiled", guarded)
     monkeypatch.setattr(compiler, "_scratch", compiler._scratch.__wrapped__)
     for name, module in list(sys.modules.items()):
@@ -106,6 +106,7 @@ def test_gaussian_fits_and_posteriors(n, d, n_classes, order):
     for method in ("lda", "qda", "naive-bayes"):
         model, expected = quiet_fit(X, y, method), oracle_posterior(X, y, method)
         assert_allclose(model.predict_proba(X), expected, atol=1e-9)
+        assert_allclose(model.predict_proba(X, dtype="float32"), expected, atol=1e-3)
         assert_array_equal(model.predict(X), expected.argmax(axis=1))
         assert_array_equal(model.classify(X).label, expected.argmax(axis=1))
 

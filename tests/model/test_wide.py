@@ -22,7 +22,9 @@ CASES = [
 
 def as_matrices(moments):
     rows = [moments.factor[moments.factor_class == k] for k in range(len(moments.classes))]
-    return replace(moments, matrices=np.array([r.T @ r for r in rows]), factor=None, factor_class=None)
+    return replace(
+        moments, matrices=np.array([r.T @ r for r in rows]), factor=None, factor_class=None
+    )
 
 
 @pytest.mark.parametrize(("method", "options"), CASES)

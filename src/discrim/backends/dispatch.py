@@ -1,12 +1,11 @@
 """Which backend runs a pass.
 
-The fused backend is several times faster, but loading Numba takes about half a second. So it gets
-host arrays that are large enough for the difference to be felt. The portable backend gets the
-rest: small inputs, arrays on a device, and the scores of very wide ones.
+The fused backend is several times faster, but loading Numba takes half a second, and compiling a
+kernel for the first time takes several. Most single jobs are shorter than that on the portable
+backend. So Numba is loaded only once the process has done, or is about to do, enough work to repay
+it. From then on it gets every host array that is large enough for the difference to be felt.
 
-The backends round differently, so sums and scores are assigned from the input alone, and the same
-call always gives the same bits. Labels are the same on either, so once Numba is loaded they go to
-the fused backend at any size.
+Labels are the same on either backend. Sums and scores may differ in their last digits.
 """
 
 import sys
@@ -29,7 +28,7 @@ from discrim.util.arrays import Array, is_sparse, on_device, on_gpu
 
 #: Work is counted in the time that the portable backend takes over one cell, about a nanosecond.
 FUSED_WORK = 1 << 18
-FUSED_WORK_ONCE_LOADED = 1 << 10
+FUSED_WORK_FOR_LABELS = 1 << 10
 #: A row costs about as much as this many more cells, whatever its length.
 _ROW_OVERHEAD = 8
 #: Beyond this width a tile of rows outgrows the cache.
@@ -39,8 +38,10 @@ _FEWEST_ROWS = 4
 #: With fewer rows a GPU is idle at any precision.
 _FEWEST_FLOAT16_ROWS = 4096
 
-#: The work after which a whole job has repaid the loading of Numba.
-_LOADING_WORK = 1 << 30
+#: Numba is loaded once the passes that it could have taken add up to this much work. More calls
+#: may follow, so this is less than the work that repays it where the whole job is known.
+LOADING_WORK, LOADING_WORK_OF_A_JOB = 1 << 27, 1 << 30
+_work_so_far = 0.0
 _BYTES_A_CELL = 8
 _job_cells: ContextVar[float | None] = ContextVar("job_cells", default=None)
 
@@ -78,15 +79,21 @@ def expecting_bytes(n_bytes: float) -> Iterator[None]:
         _job_cells.reset(token)
 
 
-def _by_work(values: Any, more_per_row: float = 0, same_bits: bool = False) -> DenseBackend:
-    (n, d), least = values.shape, FUSED_WORK
-    if same_bits and fallback.KERNEL_PACKAGE in sys.modules:
-        least = FUSED_WORK_ONCE_LOADED
-    elif (cells := _job_cells.get()) is not None:
-        n, least = max(n, cells / max(d, 1)), _LOADING_WORK
-    if n * (d + _ROW_OVERHEAD + more_per_row) < least or on_device(values) or is_sparse(values):
+def _by_work(values: Any, more_per_row: float = 0, labels_only: bool = False) -> DenseBackend:
+    n, d = values.shape
+    per_row = d + _ROW_OVERHEAD + more_per_row
+    least = FUSED_WORK_FOR_LABELS if labels_only else FUSED_WORK
+    if n * per_row < least or on_device(values) or is_sparse(values) or fallback.failure:
         return portable
-    return compiled if fallback.failure is None else portable
+    if fallback.KERNEL_PACKAGE in sys.modules:
+        return compiled
+    if (cells := _job_cells.get()) is not None:
+        return (
+            compiled if max(n, cells / max(d, 1)) * per_row >= LOADING_WORK_OF_A_JOB else portable
+        )
+    global _work_so_far
+    _work_so_far += n * per_row
+    return compiled if _work_so_far >= LOADING_WORK else portable
 
 
 def for_rows(rows: Any) -> DenseBackend:
@@ -123,7 +130,7 @@ def for_scores(rule: PrimitiveRule, values: Any, output: Output) -> Scorer[Primi
             return gpu_float16
     if (work := rule.prepared(_work_per_row)) is None or d > _WIDEST_TILE or n < _FEWEST_ROWS:
         return portable
-    return _by_work(values, work, same_bits=output is Output.LABELS)
+    return _by_work(values, work, labels_only=output is Output.LABELS)
 
 
 def _work_per_row(rule: PrimitiveRule) -> float | None:

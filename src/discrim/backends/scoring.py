@@ -1,7 +1,8 @@
 """Scoring passes: block by block on the chosen backend, with ambiguous rows rescored."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 import numpy as np
 
@@ -37,21 +38,28 @@ def predict_labels(rule: Rule, X: Matrix, labels: Array) -> AnyArray:
     return result
 
 
-def compute_scores(rule: Rule, X: Matrix, output: Output = Output.SCORES) -> AnyArray:
-    """The n × K float64 scores, or what `output` makes of them."""
+def compute_scores(
+    rule: Rule, X: Matrix, output: Output = Output.SCORES, dtype: Any = np.float64
+) -> AnyArray:
+    """The n × K scores, or what `output` makes of them. A backend may compute in `dtype`."""
     (backend, X, runs), n_classes = _plan(rule, X, output), rule.n_outputs
-    if len(runs) == 1:
+    if len(runs) == 1 and dtype is np.float64:
         return _scored(backend, rule, X, runs[0], output).values
     if on_device(X.values):
-        parts = [_scored(backend, rule, X, rows, output).values for rows in runs]
-        return namespace(X.values).concat(
-            parts or [to_device_like(np.empty((0, n_classes)), X.values)]
+        xp, parts = (
+            namespace(X.values),
+            [_scored(backend, rule, X, rows, output).values for rows in runs],
         )
+        values = xp.concat(parts or [to_device_like(np.empty((0, n_classes)), X.values)])
+        return xp.astype(values, getattr(xp, dtype.__name__), copy=False)
     # A result that stays in the cache is laid for the reductions that may follow. A larger one is
     # written faster as one stream of rows than as a stream for each class.
     streamed = n_classes >= 8 and X.shape[0] * n_classes > _CACHED_CELLS
-    result = np.empty((X.shape[0], n_classes), order="C" if streamed else reducing_order(n_classes))
+    result = np.empty(
+        (X.shape[0], n_classes), dtype, order="C" if streamed else reducing_order(n_classes)
+    )
 
+    @np.errstate(over="ignore")
     def fill(rows: slice) -> None:
         out = result[rows]
         if (values := _scored(backend, rule, X, rows, output, out).values) is not out:
@@ -59,6 +67,16 @@ def compute_scores(rule: Rule, X: Matrix, output: Output = Output.SCORES) -> Any
 
     _run(backend, fill, runs)
     return result
+
+
+def as_float_type(dtype: Any) -> type:
+    """np.float64 or np.float32, from any spelling of either."""
+    if dtype is np.float64:
+        return np.float64
+    with suppress(TypeError, ValueError):
+        if (kind := np.dtype(dtype).type) in (np.float32, np.float64):
+            return cast(type, kind)
+    raise DataError(f'dtype must be "float64" or "float32"; got {dtype!r}.')
 
 
 def argmax_with_normalizer(rule: Rule, X: Matrix) -> Scored:

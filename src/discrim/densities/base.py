@@ -122,9 +122,9 @@ class Estimate(Record, ABC):
         """The rule whose scores are −½ of the squared distances, if those are quadratic."""
         return None
 
-    def distances(self, X: Matrix) -> AnyArray:
+    def distances(self, X: Matrix, dtype: type = np.float64) -> AnyArray:
         """The n × K distances. An estimate with distances overrides this or `distance_rule`."""
-        return compute_scores(cast(Rule, self.distance_rule()), X, Output.DISTANCES)
+        return compute_scores(cast(Rule, self.distance_rule()), X, Output.DISTANCES, dtype)
 
     def squared_distances(self, X: Matrix) -> AnyArray:
         """The squares of `distances`."""

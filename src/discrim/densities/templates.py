@@ -80,8 +80,8 @@ class MetricTemplates(Templates, tag="MetricTemplates"):
     def rule(self, log_priors: Array) -> Rule:
         return self._rule
 
-    def distances(self, X: Matrix) -> AnyArray:
-        return compute_scores(self._rule, X, Output.METRIC_DISTANCES)
+    def distances(self, X: Matrix, dtype: type = np.float64) -> AnyArray:
+        return compute_scores(self._rule, X, Output.METRIC_DISTANCES, dtype)
 
     def lower(self, x: Node) -> Node:
         return self._rule.lower(x).square()
@@ -106,10 +106,10 @@ class CosineTemplates(Templates, tag="CosineTemplates"):
     def rule(self, log_priors: Array) -> Rule:
         return self._rule
 
-    def distances(self, X: Matrix) -> AnyArray:
+    def distances(self, X: Matrix, dtype: type = np.float64) -> AnyArray:
         """They are 1 for a row of zeros."""
-        projections = compute_scores(self._rule, X, Output.PROJECTION)
-        xp, norms = namespace(projections), self._origin.distances(X)
+        projections = compute_scores(self._rule, X, Output.PROJECTION, dtype)
+        xp, norms = namespace(projections), self._origin.distances(X, dtype)
         factors = -1 / xp.where(norms > 0, norms, xp.ones_like(norms))
         if xp is not np:
             return abs(projections * factors + 1)

@@ -11,7 +11,7 @@ import numpy as np
 from discrim.backends.encoding import encode
 from discrim.backends.one_row import one_row_predictor
 from discrim.backends.outputs import Output
-from discrim.backends.scoring import compute_scores, predict_labels
+from discrim.backends.scoring import as_float_type, compute_scores, predict_labels
 from discrim.data.labels import class_positions, missing_labels, sort_classes
 from discrim.data.matrix import Matrix
 from discrim.data.schema import Schema, Transform, derive
@@ -168,13 +168,15 @@ class Model(Record, tag="Model"):
                 return self.classes[best : best + 1].copy()
         return self._answer(X, Model._predict)
 
-    def scores(self, X: Any) -> AnyArray:
+    def scores(self, X: Any, *, dtype: Any = np.float64) -> AnyArray:
         """Compute the discriminant scores g_k(x), up to a constant for each row.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows.
+        dtype : {"float64", "float32"}, default "float64"
+            The type to compute in and to return.
 
         Returns
         -------
@@ -187,15 +189,17 @@ class Model(Record, tag="Model"):
         >>> scores[:, 1] - scores[:, 0]
         array([4.])
         """
-        return self._answer(X, Model._scores)
+        return self._answer(X, Model._scores, as_float_type(dtype))
 
-    def predict_proba(self, X: Any) -> AnyArray:
+    def predict_proba(self, X: Any, *, dtype: Any = np.float64) -> AnyArray:
         """Compute the posterior probabilities.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows.
+        dtype : {"float64", "float32"}, default "float64"
+            The type to compute in and to return.
 
         Returns
         -------
@@ -207,15 +211,17 @@ class Model(Record, tag="Model"):
         >>> discrim.fit(X, y, "lda").predict_proba(X[70:71]).round(4)
         array([[0.    , 0.2532, 0.7468]])
         """
-        return self._answer(X, Model._posteriors, Output.POSTERIORS)
+        return self._answer(X, Model._posteriors, Output.POSTERIORS, as_float_type(dtype))
 
-    def predict_log_proba(self, X: Any) -> AnyArray:
+    def predict_log_proba(self, X: Any, *, dtype: Any = np.float64) -> AnyArray:
         """Compute the logarithms of the posteriors, exactly however small those are.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows.
+        dtype : {"float64", "float32"}, default "float64"
+            The type to compute in and to return.
 
         Returns
         -------
@@ -227,15 +233,17 @@ class Model(Record, tag="Model"):
         >>> discrim.from_gaussians([0, 2], 1).predict_log_proba([[1001]])
         array([[-2000.,     0.]])
         """
-        return self._answer(X, Model._posteriors, Output.LOG_POSTERIORS)
+        return self._answer(X, Model._posteriors, Output.LOG_POSTERIORS, as_float_type(dtype))
 
-    def distances(self, X: Any) -> AnyArray:
+    def distances(self, X: Any, *, dtype: Any = np.float64) -> AnyArray:
         """Compute each row's distance to each class: by the model's metric, or Mahalanobis.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows.
+        dtype : {"float64", "float32"}, default "float64"
+            The type to compute in and to return.
 
         Returns
         -------
@@ -247,7 +255,7 @@ class Model(Record, tag="Model"):
         >>> discrim.from_templates([[0, 0], [3, 0]]).distances([[3, 4]])
         array([[5., 4.]])
         """
-        return self._answer(X, Model._distances)
+        return self._answer(X, Model._distances, as_float_type(dtype))
 
     def typicality(self, X: Any) -> AnyArray:
         """Compute the probability that a true member of a class lies at least this far from it.
@@ -289,13 +297,15 @@ class Model(Record, tag="Model"):
         """
         return self._answer(X, Model._log_density)
 
-    def transform(self, X: Any) -> AnyArray:
+    def transform(self, X: Any, *, dtype: Any = np.float64) -> AnyArray:
         """Project the rows on the canonical axes, each of unit variance within classes.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The rows.
+        dtype : {"float64", "float32"}, default "float64"
+            The type to compute in and to return.
 
         Returns
         -------
@@ -307,7 +317,7 @@ class Model(Record, tag="Model"):
         >>> discrim.fit(X, y, "lda").transform(X[:1]).round(3)
         array([[-8.062, -0.3  ]])
         """
-        return self._answer(X, Model._transform)
+        return self._answer(X, Model._transform, as_float_type(dtype))
 
     def classify(
         self,
@@ -509,16 +519,16 @@ class Model(Record, tag="Model"):
     def _predict(self, X: Matrix) -> AnyArray:
         return predict_labels(self.classifier.decision_rule, X, self.classes)
 
-    def _scores(self, X: Matrix) -> AnyArray:
-        return compute_scores(self.classifier.score_rule, X)
+    def _scores(self, X: Matrix, dtype: type) -> AnyArray:
+        return compute_scores(self.classifier.score_rule, X, Output.SCORES, dtype)
 
-    def _posteriors(self, X: Matrix, output: Output) -> AnyArray:
+    def _posteriors(self, X: Matrix, output: Output, dtype: type) -> AnyArray:
         self.classifier.require("probabilities")
-        return compute_scores(self.classifier.posterior_rule, X, output)
+        return compute_scores(self.classifier.posterior_rule, X, output, dtype)
 
-    def _distances(self, X: Matrix) -> AnyArray:
+    def _distances(self, X: Matrix, dtype: type) -> AnyArray:
         self.classifier.require("distances")
-        return self.estimate.distances(X)
+        return self.estimate.distances(X, dtype)
 
     def _typicality(self, X: Matrix) -> AnyArray:
         return self.classifier.typicality(X)
@@ -526,8 +536,8 @@ class Model(Record, tag="Model"):
     def _log_density(self, X: Matrix) -> AnyArray:
         return self.classifier.log_density(X)
 
-    def _transform(self, X: Matrix) -> AnyArray:
-        return compute_scores(self._projection, X, Output.PROJECTION)
+    def _transform(self, X: Matrix, dtype: type) -> AnyArray:
+        return compute_scores(self._projection, X, Output.PROJECTION, dtype)
 
     @cached_property
     def _projection(self) -> LinearRule:

@@ -36,13 +36,16 @@ GROUP = 4
 TILE_BYTES = REGISTER_BYTES * SUM_REGISTERS // GROUP
 assert TILE_BYTES % (8 * SQUARE) == 0, "Transposes write whole squares of float64 into a tile."
 
-#: Added to a number, this leaves its nearest integer, plus float64's bias, in the low bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023
+#: For float64 and float32: added to a number, this leaves its nearest integer, plus the exponent's
+#: bias, in the low bits.
+_ROUNDERS = (1.5 * 2.0**52 + 1023, 1.5 * 2.0**23 + 127)
 #: ln 2 in two parts, of which the first has exact multiples.
 _LOG_2, _LOG_2_REST = 0.693145751953125, 1.4286068203094173e-06
 _SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-#: Below this, an exponential is not a normal float64.
-_UNDERFLOW = -708.0
+#: Where the series starts, as float32 needs fewer terms.
+_FIRST_TERMS = (0, 5)
+#: Below this, an exponential is not a normal number.
+_UNDERFLOWS = (-708.0, -87.0)
 
 _rounding_bound = helper(rounding_bound)
 
@@ -63,15 +66,15 @@ class Outputs(NamedTuple):
 
 
 @helper
-def _exp(x: Any) -> Any:
+def _exp(x: Any, is_float32: int) -> Any:
     """eˣ for x ≤ 0, as 2ᵐ eʳ with |r| ≤ ½ ln 2, to within two units of the last place."""
-    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER)
-    whole = rounded - _ROUNDER
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDERS[is_float32])
+    whole = rounded - _ROUNDERS[is_float32]
     remainder = multiply_add(whole, -_LOG_2_REST, multiply_add(whole, -_LOG_2, x))
-    series = splat(_SERIES[0], x)
-    for i in range(1, len(_SERIES)):
+    series = splat(_SERIES[_FIRST_TERMS[is_float32]], x)
+    for i in range(_FIRST_TERMS[is_float32] + 1, len(_SERIES)):
         series = multiply_add(series, remainder, _SERIES[i])
-    return if_greater(x, _UNDERFLOW, series * as_exponent(rounded), 0.0)
+    return if_greater(x, _UNDERFLOWS[is_float32], series * as_exponent(rounded), 0.0)
 
 
 @helper
@@ -108,7 +111,7 @@ def _finish(output: int, scores: Array, n_classes: int, top: Any) -> Any:
     if output in NORMALIZED:
         for at in vectors:
             shifted = load(scores, at, top) - top
-            exponential = _exp(shifted)
+            exponential = _exp(shifted, int(lanes(top) == TILE_BYTES // 4))
             totals = totals + exponential
             if output != Output.ARGMAX_AND_NORMALIZER.value:
                 store(scores, at, exponential if output == Output.POSTERIORS.value else shifted)
@@ -169,12 +172,12 @@ class Destination:
     def __init__(self, output: Output, n: int, n_classes: int, out: Array | None) -> None:
         """`out` is column-major, or else C-contiguous with at least SQUARE classes."""
         best = np.empty(round_up(n, TILE_BYTES // 4), np.int32)
-        totals = np.empty(len(best) if output is Output.ARGMAX_AND_NORMALIZER else 0)
         if out is None:
             rows = 0 if output is Output.LABELS else n
             out = np.empty((rows, n_classes), order=reducing_order(n_classes))
         elif out.shape != (n, n_classes):
             raise IndexError(f"The output has the shape {out.shape}, not {(n, n_classes)}.")
+        totals = np.empty(len(best) if output is Output.ARGMAX_AND_NORMALIZER else 0, out.dtype)
         if n_classes >= SQUARE and out.strides[1] == out.itemsize:
             self.outputs = Outputs(int(output), best, out.ravel(), 0, totals)
         else:

@@ -59,6 +59,8 @@ _INT16_MIN_ROWS, _INT16_MIN_SAVING = 384, 12
 #: Scoring stays in int16 while at most this fraction of the rows is ambiguous, with an allowance of
 #: _AMBIGUOUS_ALLOWANCE rows. After that, the rest of the block is scored in float32.
 _AMBIGUOUS_FRACTION, _AMBIGUOUS_ALLOWANCE = 0.15, 40.0
+#: `CANCELLED`, for distances that are to keep four or five digits in float32.
+_CANCELLED_IN_FLOAT32 = 1e-2
 _NO_OFFSETS = np.zeros(GROUP, np.int32)
 
 
@@ -221,6 +223,7 @@ def _score_rows(
     output, best, rtol, atol = outputs.output, outputs.best, layout.rtol, layout.atol
     like = zeros(tile, TILE_BYTES)
     width, allowance = lanes(like), _AMBIGUOUS_ALLOWANCE
+    cancelled = CANCELLED if width == TILE_BYTES // 8 else _CANCELLED_IN_FLOAT32
     for first in range(0, block.n_samples, width):
         count = min(width, block.n_samples - first)
         squared_norm = _load_tile(block, first, count, layout, buffers)
@@ -244,7 +247,7 @@ def _score_rows(
         best_two = top_two(scores, n_classes)
         y_pred = certain(output, squared_norm, best_two, rtol, atol, layout.is_quadratic)
         if bias.size and intercepts.size:
-            y_pred = if_greater(best_two[0], common * CANCELLED, AMBIGUOUS, y_pred)
+            y_pred = if_greater(best_two[0], common * cancelled, AMBIGUOUS, y_pred)
         store(best, first, convert(y_pred, best))
         write_output(outputs, outputs.values, scores, n_classes, best_two[0], first, count)
 
@@ -267,7 +270,9 @@ def _run(
         )
     )
     destination = Destination(output, block.n_samples, layout.n_classes, out)
-    outputs = destination.outputs._replace(values=None) if is_float32 else destination.outputs
+    outputs = destination.outputs
+    if is_float32 and output is Output.LABELS:
+        outputs = outputs._replace(values=None)
     if block.column_stride == 1 and few_classes.is_faster_for(rule):
         few_classes.score_few(
             block,
@@ -294,11 +299,13 @@ def score(
 ) -> Scored:
     """Score some rows.
 
-    If only labels are asked for, the rows are scored in the fastest precision first. A row whose
+    For labels, or for a float32 `out`, the rows are scored in a fast precision first. A row whose
     two best scores are within the rounding error is scored again in the next precision.
     """
     rule.check_width(X)
     block = read(X, rows)
+    if out is not None and out.dtype == np.float32:
+        return _score_float32(rule, block, output, out)
     if output is not Output.LABELS or not rule.suits_float32:
         return _run(rule, block, np.float64, output, out)
     saving = min(len(rule.center), len(rule.bias)) * (1 - 1 / INT16_SPEEDUP)
@@ -315,6 +322,17 @@ def score(
         again = again.astype(np.float64, copy=False) if precision is np.float64 else again
         best[ambiguous] = _run(rule, again, precision, output).best
     return Scored(best)
+
+
+def _score_float32(rule: PrimitiveRule, block: Array, output: Output, out: Array) -> Scored:
+    if not rule.suits_float32:
+        return _run(rule, block, np.float64, output)
+    best = _run(rule, block, np.float32, output, out).best
+    if best[best.argmin()] == AMBIGUOUS:
+        ambiguous = np.flatnonzero(best == AMBIGUOUS)
+        again = _run(rule, block[ambiguous].astype(np.float64, copy=False), np.float64, output)
+        best[ambiguous], out[ambiguous] = again.best, again.values
+    return Scored(best, out)
 
 
 def rows_per_block(rule: PrimitiveRule, values: Any, output: Output) -> int:

@@ -243,11 +243,12 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @instruction
 def as_exponent(_: Any, a: Any) -> Any:
-    """The float64 lanes whose exponent fields are the low bits of a's."""
+    """The lanes whose exponent fields are the low bits of a's."""
 
     def shift(builder: Any, a: Any) -> Any:
-        words = ir.VectorType(ir.IntType(64), a.type.count)
-        return builder.bitcast(builder.shl(builder.bitcast(a, words), words(52)), a.type)
+        bits, mantissa = (64, 52) if isinstance(a.type.element, ir.DoubleType) else (32, 23)
+        words = ir.VectorType(ir.IntType(bits), a.type.count)
+        return builder.bitcast(builder.shl(builder.bitcast(a, words), words(mantissa)), a.type)
 
     return _lanewise(shift, a)
 
