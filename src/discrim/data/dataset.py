@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from discrim.data.sources import Source, Stream, as_batch
+from discrim.data.units import Units, conversions
 from discrim.errors import DataError
 from discrim.util.arrays import Array, is_dask
 
@@ -22,6 +23,9 @@ class Origin:
     #: From row positions to identifiers.
     ids: Callable[[Array], Any] = lambda rows: rows
     is_scene: bool = False
+    #: For a scene: how each band is stored, and its wavelength in nanometers if all are known.
+    units: dict[str, Units] | None = None
+    wavelengths: tuple[float, ...] | None = None
 
     @property
     def row(self) -> str:
@@ -67,6 +71,18 @@ def labeled_rows(X: Any, y: Any, weights: Any = None, groups: Any = None) -> Lab
     given = {"y": y, "weights": weights, "groups": groups}
     rows = X._labeled_rows() if isinstance(X, Dataset) else LabeledRows(X)
     return rows._replace(**{name: part for name, part in given.items() if part is not None})
+
+
+def in_units(rows: LabeledRows, units: dict[str, Units] | None) -> LabeledRows:
+    """The rows, with the bands of a scene converted to the units of another."""
+    names = list(rows.origin.units or ())
+    if not names or (found := conversions(names, rows.origin.units, units)) is None:
+        return rows
+    converted = (
+        rows.X[name].cast(float) * gain + shift
+        for name, gain, shift in zip(names, *found, strict=True)
+    )
+    return rows._replace(X=rows.X.with_columns(converted))
 
 
 def as_source(X: Any, y: Any = None, weights: Any = None, groups: Any = None) -> Source:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from discrim.data.frames import numbered_names, positions_of
 from discrim.data.matrix import Matrix, as_matrix
+from discrim.data.units import Units
 from discrim.errors import DataError, Unsupported
 from discrim.graph import Node
 from discrim.util.arrays import Array
@@ -24,9 +25,13 @@ class Schema(Record, tag="Schema"):
     n_features: int
     #: The column names, or None if there are none.
     features: tuple[str, ...] | None = None
+    #: If the columns are the bands of a scene: how each was stored, by name.
+    units: dict[str, Units] | None = field(default=None, compare=False)
 
     def _check(self, sizes: Sizes) -> None:
         ensure(self.n_features > 0, "no features")
+        for units in (self.units or {}).values():
+            ensure(np.isfinite(units).all() and units.scale != 0, "wrong units")
         names = self.features
         ensure(names is None or len(set(names)) == len(names) == self.n_features, "wrong features")
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from discrim.data.dataset import labeled_rows
+from discrim.data.dataset import in_units, labeled_rows
+from discrim.data.units import Units, conversions
 from discrim.errors import DataError, Keyword, Note, Unsupported, warn
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
@@ -43,9 +44,10 @@ def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> M
     parts = [as_model(model) for model in models]
     if not parts:
         raise DataError("There are no models to merge.")
+    units = _common_units(parts)
     moments = reduce(Moments.__add__, map(_additive_moments, parts))
     if method is not None:
-        return fit(moments, method=method, **options)
+        return fit(moments, method=method, **options).with_units(units)
     if options:
         raise DataError(f"Options such as {next(iter(options))} need a method beside them.")
     for other in parts[1:]:
@@ -56,7 +58,7 @@ def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> M
                 Keyword("method"),
                 ".",
             )
-    return _refit(parts[0], moments)
+    return _refit(parts[0], moments).with_units(units)
 
 
 def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Model:
@@ -83,10 +85,10 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     model = as_model(model)
     known = _additive_moments(model)
     if not isinstance(X, Moments):
-        rows = labeled_rows(X, y, sample_weight)
+        rows = in_units(labeled_rows(X, y, sample_weight), model.inputs.units)
         X = model.inputs.match(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
         X = Moments.of(X, rows.y, rows.weights, scatter=known.scatter)
-    return _refit(model, known + X)
+    return _refit(model, known + X).with_units(model.inputs.units)
 
 
 def _additive_moments(model: Model) -> Moments:
@@ -100,6 +102,17 @@ def _additive_moments(model: Model) -> Moments:
             "cannot be added. Fit all the rows together."
         )
     return model.moments
+
+
+def _common_units(models: list[Model]) -> dict[str, Units] | None:
+    """The units of the models' training scenes, which must agree."""
+    recorded = [model.inputs.units for model in models if model.inputs.units]
+    if any(conversions(list(units), units, recorded[0]) for units in recorded):
+        raise DataError(
+            "The models were fitted to scenes with different scales or offsets, so their moments "
+            "do not add. Update one model with the other's training areas, which converts them."
+        )
+    return recorded[0] if recorded else None
 
 
 def _terms(model: Model) -> tuple[Settings, Any, Any]:

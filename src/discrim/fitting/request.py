@@ -52,6 +52,7 @@ class FitRequest(NamedTuple):
         """The model of all the rows. It raises no warnings."""
         model = fit_model(self.settings, TrainingSet(self.source, check_labels=True), self.priors)
         check_rank(model)
+        model = model.with_units(self.origin.units)
         return model if self.costs is None else model.with_costs(self.costs)
 
 

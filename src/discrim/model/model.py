@@ -16,6 +16,7 @@ from discrim.data.labels import class_positions, missing_labels, sort_classes
 from discrim.data.matrix import Matrix
 from discrim.data.schema import Schema, Transform, derive
 from discrim.data.sources import as_batch, no_rows
+from discrim.data.units import Units
 from discrim.densities.base import Canonical, Discriminants, Estimate
 from discrim.densities.typicality import DistanceCalibration
 from discrim.errors import DataError, Unsupported
@@ -494,6 +495,10 @@ class Model(Record, tag="Model"):
     def with_info(self, **changes: Any) -> "Model":
         """This model, with other fields in its `FitInfo`."""
         return replace(self, info=replace(self.info, **changes))
+
+    def with_units(self, units: dict[str, Units] | None) -> "Model":
+        """This model, with a record of how the bands of its training scene were stored."""
+        return replace(self, inputs=replace(self.inputs, units=units)) if units else self
 
     def without_preprocessing(self) -> "Model":
         """The same classifier, as a model that takes the derived features."""
