@@ -7,3 +7,8 @@ import os
 if "NUMBA_CPU_NAME" not in os.environ:
     os.environ.pop("OPENBLAS_CORETYPE", None)
     os.environ.pop("OPENBLAS_L2_SIZE", None)
+
+from discrim.backends import dispatch
+
+# Warm calls are timed, so the kernels are loaded at once. `first_call` times a new process.
+dispatch.LOADING_WORK = 0

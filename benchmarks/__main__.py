@@ -1,7 +1,5 @@
-"""`python -m benchmarks` prints the main table. Give a path to have its chart too."""
-
-import sys
+"""`python -m benchmarks` times the three large shapes, and saves the results."""
 
 from benchmarks.core import main
 
-main(*sys.argv[1:])
+main()

@@ -23,11 +23,16 @@ class Job(NamedTuple):
     #: Roughly what the peer spends on one row, feature and class, given the number of features.
     cost: object = lambda d: 0.02
     takes: tuple = ()
+    #: The calls whose answers must match the peer's. Some rules differ from it by design.
+    agrees: tuple = ("predict", "predict_proba", "float32 predict_proba", "distances")
 
 
 JOBS = {
     "minimum-distance": Job(
-        discrim.MinimumDistanceClassifier(), NearestCentroid(), takes=("sparse",)
+        discrim.MinimumDistanceClassifier(),
+        NearestCentroid(),
+        takes=("sparse",),
+        agrees=("predict", "distances"),
     ),
     **{
         metric: Job(discrim.MinimumDistanceClassifier(metric), NearestCentroid(), lambda d: 0.5)
@@ -37,11 +42,14 @@ JOBS = {
         discrim.LinearDiscriminant("diagonal", threshold=0.5),
         NearestCentroid(shrink_threshold=0.5, priors="empirical"),
         lambda d: 1,
+        agrees=(),
     ),
     "naive-bayes": Job(discrim.NaiveBayes(unbiased=False), GaussianNB(), lambda d: 1, ("weights",)),
     "lda": Job(discrim.LinearDiscriminant(unbiased=False), LinearDiscriminantAnalysis("eigen")),
     "shrunk lda": Job(
-        discrim.LinearDiscriminant(shrinkage="auto"), LinearDiscriminantAnalysis("eigen", "auto")
+        discrim.LinearDiscriminant(shrinkage="auto"),
+        LinearDiscriminantAnalysis("eigen", "auto"),
+        agrees=(),
     ),
     "qda": Job(
         discrim.QuadraticDiscriminant(unbiased=False),
@@ -56,6 +64,7 @@ JOBS = {
         Perceptron(max_iter=3, tol=None, n_jobs=-1),
         lambda d: 2 + 100 / d,
         ("sparse",),
+        agrees=(),
     ),
 }
 CONTAINERS = {
@@ -90,8 +99,7 @@ class Case(NamedTuple):
         return (
             f"{self.job} {self.interface}, {self.n:,} ({self.asked:,}) × {self.d:,}, "
             f"{self.n_classes:,} classes, {self.dtype}, {self.container}, {self.labels}"
-            + ", weights"
-            * self.weighted
+            + (", weights" if self.weighted else "")
         )
 
     def data(self):

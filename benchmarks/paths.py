@@ -1,9 +1,6 @@
-"""The other calls on large data, then small inputs, wide ones, and the cost of a first call."""
+"""The other calls on large data, then small inputs and wide ones."""
 
-import os
-import subprocess
 import sys
-import tempfile
 import warnings
 from functools import partial
 
@@ -17,37 +14,31 @@ import discrim
 from benchmarks import floors
 from benchmarks.core import check_agreement, fastest, peak_megabytes
 from benchmarks.peers import SCIKIT_LEARN, SHAPES, overlapping
-from benchmarks.timing import best_time, header, row, shown
-
-FIRST_CALL = """
-import time, numpy as np
-y = np.arange(200_000) % 4
-X = np.random.default_rng(0).normal(size=(len(y), 16)) + y[:, None]
-start = time.perf_counter()
-import discrim
-discrim.fit(X, y, "lda").predict(X)
-print(time.perf_counter() - start)
-"""
+from benchmarks.timing import best_time, best_times, header, ratio, row, shown
 
 
-def report(name, ours, theirs, goal, floor=None):
-    """Print a row. Either side may be a call to time, or a time."""
+def report(name, ours, theirs, floor=None):
+    """Print a row. Both sides are calls to time, or both are times."""
     peak = peak_megabytes(ours) if floor and callable(ours) else ""
-    ours, theirs = (best_time(side, most=9) if callable(side) else side for side in (ours, theirs))
-    cells = shown(ours), shown(theirs), shown(floor) if floor else ""
-    row(name, *cells, f"{theirs / ours:.1f}×", f"{goal}×", peak)
+    ours, theirs = best_times(ours, theirs, seconds=2, most=9) if callable(ours) else (ours, theirs)
+    row(name, shown(ours), shown(theirs), shown(floor) if floor else "", ratio(theirs / ours), peak)
 
 
-def on_rows(name, model, peer, call, X, goal, floor):
+def fastest_fit(method, X, y):
+    """scikit-learn's estimator for a method, fitted by its fastest solver."""
+    return fastest(map(clone, SCIKIT_LEARN[method]), lambda estimator: estimator.fit(X, y))
+
+
+def on_rows(name, model, peer, call, X, floor, **options):
     """Report one call of both sides, once their answers are seen to agree."""
-    ours, theirs = getattr(model, call), getattr(peer, call)
+    ours, theirs = partial(getattr(model, call), **options), getattr(peer, call)
     a, b = ours(X[:5000]), theirs(X[:5000])
     if call == "predict":
         check_agreement(a, b)
     else:
         # Canonical axes are defined up to their signs.
         np.testing.assert_allclose(abs(a), abs(b), atol=0.02)
-    report(f"{name} {call}", partial(ours, X), partial(theirs, X), goal, floor)
+    report(f"{name} {call}", partial(ours, X), partial(theirs, X), floor)
 
 
 def epoch(name, X, y, more=4):
@@ -61,38 +52,41 @@ def epoch(name, X, y, more=4):
     )
     n_classes = y.max() + 1
     floor = floors.floor(X, n_classes - (n_classes == 2))
-    report(f"{name}: perceptron epoch, {n_classes} classes", ours, theirs, 5, floor)
+    report(f"{name}: perceptron epoch, {n_classes} classes", ours, theirs, floor)
 
 
 def large(shape, X, y):
-    goal, n_classes = 2 if shape == "embeddings" else 3, y.max() + 1
+    n_classes = y.max() + 1
     model, peer = discrim.fit(X, y, "lda"), LinearDiscriminantAnalysis().fit(X, y)
     for call, width in (("predict_proba", n_classes), ("transform", n_classes - 1)):
-        on_rows(f"{shape}: lda", model, peer, call, X, goal, floors.floor(X, width, outputs=width))
+        on_rows(f"{shape}: lda", model, peer, call, X, floors.floor(X, width, outputs=width))
+        if X.dtype == "float32":
+            floor = floors.floor(X, width, "float32", width / 2)
+            on_rows(f"{shape}: lda, in float32,", model, peer, call, X, floor, dtype="float32")
     for method in ("naive-bayes", "least-squares"):
-        fit_time, peer = fastest(SCIKIT_LEARN[method], X, y)
+        peer = fastest_fit(method, X, y)
         fit, floor = partial(discrim.fit, X, y, method), partial(floors.of_method, X, method)
-        report(f"{shape}: {method} fit", fit, fit_time, goal, floor("fit", n_classes))
-        on_rows(f"{shape}: {method}", fit(), peer, "predict", X, goal, floor("predict", n_classes))
+        report(f"{shape}: {method} fit", fit, partial(peer.fit, X, y), floor("fit", n_classes))
+        on_rows(f"{shape}: {method}", fit(), peer, "predict", X, floor("predict", n_classes))
     peer = NearestCentroid("manhattan").fit(X[:9999], y[:9999])
     model = discrim.from_templates(peer.centroids_, "manhattan")
     floor = floors.floor(X, n_classes, "float32", 1)
-    on_rows(f"{shape}: manhattan", model, peer, "predict", X, 2, floor)
+    on_rows(f"{shape}: manhattan", model, peer, "predict", X, floor)
     epoch(shape, X, y)
     epoch(shape, X, y % 2)
 
 
 def small():
     X, y = overlapping(500, 20, 3, "float64")
-    for method, estimators in SCIKIT_LEARN.items():
-        fit_time, peer = fastest(estimators, X, y)
+    for method in SCIKIT_LEARN:
+        peer = fastest_fit(method, X, y)
         fit = partial(discrim.fit, X, y, method)
         check_agreement(
             fit(unbiased=None if method == "least-squares" else False).predict(X), peer.predict(X)
         )
-        report(f"500 × 20: {method} fit", fit, fit_time, 3)
+        report(f"500 × 20: {method} fit", fit, partial(peer.fit, X, y))
         one_row = (partial(side.predict, X[:1]) for side in (fit(), peer))
-        report(f"one row: {method} predict", *one_row, 20)
+        report(f"one row: {method} predict", *one_row)
 
 
 def wide():
@@ -102,7 +96,6 @@ def wide():
         "63 × 2,308: shrunk lda fit",
         lambda: discrim.fit(X, y, "lda", shrinkage="auto"),
         lambda: peer.fit(X, y),
-        20,
     )
 
 
@@ -124,39 +117,19 @@ def sparse():
         ours, peer = discrim.Perceptron(max_epochs=1).fit(X, y), Perceptron(max_iter=1).fit(X, y)
         peer.coef_, peer.intercept_ = np.ascontiguousarray(ours.coef_), ours.intercept_
         floor = floors.floor(X, n_classes, outputs=1)
-        on_rows(f"sparse: {n_classes} classes,", ours, peer, "predict", X, 2, floor)
-
-
-def first_call():
-    header("Import, fit and predict on 200,000 × 16", "Time")
-    with tempfile.TemporaryDirectory() as cache:
-        for name in ("the first time after installing", "in each later process"):
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            row(
-                name,
-                shown(
-                    float(
-                        subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=environment)
-                    )
-                ),
-            )
+        on_rows(f"sparse: {n_classes} classes,", ours, peer, "predict", X, floor)
 
 
 def main(*parts):
     warnings.simplefilter("ignore")
-    if not parts or set(parts) - {"widest", "first-call"}:
-        header("Case", "discrim", "scikit-learn", "Floor", "Ratio", "Goal", "Peak MB")
-    for part in parts or [*SHAPES, "sparse", "small", "wide", "widest", "first-call"]:
+    others = {"sparse": sparse, "small": small, "wide": wide, "widest": widest}
+    if parts != ("widest",):
+        header("Case", "discrim", "scikit-learn", "Floor", "Ratio", "Peak MB")
+    for part in parts or [*SHAPES, *others]:
         if part in SHAPES:
             large(part, *overlapping(*SHAPES[part]))
         else:
-            {
-                "sparse": sparse,
-                "small": small,
-                "wide": wide,
-                "widest": widest,
-                "first-call": first_call,
-            }[part]()
+            others[part]()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from sklearn.metrics import pairwise_distances, pairwise_distances_argmin
 
 import discrim
 from benchmarks.cases import JOBS, draw
-from benchmarks.timing import best_time, header, row, shown
+from benchmarks.timing import best_times, header, ratio, row, save, shown
 
 METRICS = {"minimum-distance": "euclidean"} | {m: m for m in ("manhattan", "chebyshev", "cosine")}
 
@@ -55,12 +55,26 @@ def calls(case, estimator, peer):
         return found
     found["predict_proba"] = ours.predict_proba, peer.predict_proba
     found["predict_log_proba"] = ours.predict_log_proba, peer.predict_log_proba
+    if case.dtype == "float32" and ours is model:
+        found["float32 predict_proba"] = (
+            partial(model.predict_proba, dtype="float32"),
+            peer.predict_proba,
+        )
     if "lda" in case.job:
         found["transform"] = ours.transform, peer.transform
     if case.job in ("lda", "qda"):
         theirs = peer_classify if case.job == "qda" else peer_classify_linear
         found["classify"] = model.classify, partial(theirs, peer)
     return found
+
+
+def agree(calls):
+    """Whether both sides answer alike in nearly all rows. Peers round differently."""
+    if calls is None:
+        return True
+    ours, theirs = (np.asarray(call()) for call in calls)
+    same = np.isclose(ours, theirs, 1e-2, 1e-2).all(axis=1) if ours.ndim == 2 else ours == theirs
+    return np.count_nonzero(~same) <= 1 + 0.02 * len(ours)
 
 
 def compare(case):
@@ -79,25 +93,20 @@ def compare(case):
     euclidean = METRICS.get(case.job, "euclidean") == "euclidean"
     if case.interface == "estimator" and case.asked == case.n and euclidean:
         pairs["score"] = partial(estimator.score, X, y), partial(peer.score, X, y)
-    # The perceptrons and the shrinkages differ by design.
-    if case.job in METRICS or case.job in ("naive-bayes", "lda", "qda", "least-squares"):
-        differing = np.count_nonzero(np.not_equal(*(call() for call in pairs["predict"])))
-        if differing > 1 + 0.02 * case.asked:
-            row(case, f"not timed: {differing:,} labels differ")
-            return {}
-    for ours, _ in pairs.values():
-        ours()  # Any compiling happens here.
-    times = {name: [best_time(call, 0.1, 4) for call in pair] for name, pair in pairs.items()}
-    row(case, ", ".join(f"{name} {b / a:.1f}× ({shown(a)})" for name, (a, b) in times.items()))
+    if differing := [name for name in JOBS[case.job].agrees if not agree(pairs.get(name))]:
+        row(case, f"not timed: the answers of {', '.join(differing)} differ")
+        return {}
+    times = {name: best_times(*pair, seconds=0.1, most=4) for name, pair in pairs.items()}
+    row(case, ", ".join(f"{name} {ratio(b / a)} ({shown(a)})" for name, (a, b) in times.items()))
     return times
 
 
 def summarize(ratios):
-    """Print the spread of the ratios of each call."""
+    """Print the distribution of the ratios of each call."""
     header("Call", "Cases", "Least", "Median", "Below 2×", "Below 1×")
     for name, values in (ratios | {"all": np.concatenate(list(ratios.values()))}).items():
-        spread = (f"{statistic(values):.1f}×" for statistic in (np.min, np.median))
-        row(name, len(values), *spread, *(np.less(values, bar).sum() for bar in (2, 1)))
+        summary = (ratio(statistic(values)) for statistic in (np.min, np.median))
+        row(name, len(values), *summary, *(np.less(values, bar).sum() for bar in (2, 1)))
 
 
 def main(seed=0, count=40):
@@ -108,6 +117,8 @@ def main(seed=0, count=40):
         for name, (ours, theirs) in compare(draw(rng)).items():
             ratios[name].append(theirs / ours)
     summarize(ratios)
+    rounded = {name: [float(f"{value:.3g}") for value in values] for name, values in ratios.items()}
+    save("sweep", {"seed": int(seed), "count": int(count), "ratios": rounded})
 
 
 if __name__ == "__main__":

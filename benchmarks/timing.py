@@ -1,25 +1,42 @@
-"""How everything here is timed and printed."""
+"""How everything here is timed, printed and saved."""
 
+import json
 import time
 import timeit
 import warnings
+from pathlib import Path
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def best_times(*calls, seconds=1.0, most=7):
+    """The least time of each call. All get the same number of tries, which the slowest decides."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        firsts = [_tries(call, 1)[0] for call in calls]
+        more = min(most - 1, int(seconds / max(0.005, *firsts)))
+        return [
+            min([first, *_tries(call, more, first)])
+            for call, first in zip(calls, firsts, strict=True)
+        ]
 
 
 def best_time(call, seconds=1.0, most=7):
-    """The least time of one call: over at most `most` tries, and fewer if they are slow.
+    """The least time of one call: over at most `most` tries, and fewer if they are slow."""
+    return best_times(call, seconds=seconds, most=most)[0]
 
-    A first call, which may compile, is not counted. Quick calls are repeated within each try.
-    Each side starts after a pause, because idle BLAS and OpenMP threads spin for a while.
+
+def _tries(call, count, known=None):
+    """The times of some tries, after a pause in which idle BLAS and OpenMP threads stop spinning.
+
+    Unless a time is `known`, a first call is not counted, as it may compile. Quick calls are
+    repeated within each try.
     """
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        _wait_for_idle_threads()
+    _wait_for_idle_threads()
+    if known is None:
         call()
-        times = [_timed(call, 1)]
-        repeats = max(1, int(0.005 / times[0]))
-        while len(times) < most and sum(times) * repeats < seconds:
-            times.append(_timed(call, repeats))
-    return min(times)
+    repeats = max(1, int(0.005 / known)) if known else 1
+    return [timeit.timeit(call, number=repeats) / repeats for _ in range(count)]
 
 
 def _wait_for_idle_threads():
@@ -30,8 +47,15 @@ def _wait_for_idle_threads():
             return
 
 
-def _timed(call, repeats):
-    return timeit.timeit(call, number=repeats) / repeats
+def save(name, results):
+    """Keep a benchmark's results, from which `benchmarks.page` writes the manual's figures."""
+    RESULTS.mkdir(exist_ok=True)
+    (RESULTS / f"{name}.json").write_text(json.dumps(results, indent=1) + "\n", "utf-8")
+
+
+def ratio(value):
+    """A ratio, to two digits."""
+    return f"{float(f'{value:.2g}'):g}×" if value >= 10 else f"{value:.1f}×"
 
 
 def shown(seconds):

@@ -18,19 +18,19 @@ _SMALL = 1 << 20
 
 def one_row_predictor(rule: PrimitiveRule) -> Callable[[Array], int]:
     """A function from one row to its best class, or AMBIGUOUS."""
-    center, compute_scores = rule.center, _scorer(rule)
+    center, score_row = rule.center, _scorer(rule)
     sensitivity, terms = rule.most_sensitive, bound_terms(rule, np.float64)
 
     def best(row: Array) -> int:
         offset = row - center
-        size = float(np.vdot(offset, offset)) * sensitivity
-        if not size < 1e200:
+        squared_norm = float(np.vdot(offset, offset)) * sensitivity
+        if not squared_norm < 1e200:
             return AMBIGUOUS
-        scores = compute_scores(row, offset)
-        leader = int(scores.argmax())
-        top, scores[leader] = scores.item(leader), -math.inf
-        certain = top - scores.item(scores.argmax()) > rounding_bound(size, top, *terms)
-        return leader if certain else AMBIGUOUS
+        scores = score_row(row, offset)
+        y_pred = int(scores.argmax())
+        top, scores[y_pred] = scores.item(y_pred), -math.inf
+        certain = top - scores.item(scores.argmax()) > rounding_bound(squared_norm, top, *terms)
+        return y_pred if certain else AMBIGUOUS
 
     return best
 

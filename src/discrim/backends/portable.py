@@ -122,12 +122,12 @@ def accumulate(request: AccumulationInput) -> Sums:
         # The offsets are negated, so that they can be formed in place of the copied pivots.
         offsets = xp.take(pivots, classes, axis=0)
         offsets -= block if isinstance(block := X.block(rows), np.ndarray) else as_float64(block)
-        members = shares = xp.astype(classes == positions[span, None], xp.float64)
+        members = weighted = xp.astype(classes == positions[span, None], xp.float64)
         if all_roots is not None:
             roots = xp.take(all_roots, rows)
             offsets *= roots[:, None]
-            shares = members * roots
-        first[span, :] -= shares @ offsets
+            weighted = members * roots
+        first[span, :] -= weighted @ offsets
         if request.scatter == "per-class":
             cuts = [0, *(edges[span.start + 1 : span.stop] - run.start).tolist(), rows.shape[0]]
             for k, (start, stop) in enumerate(pairwise(cuts), span.start):
@@ -241,7 +241,7 @@ def score_in_blocks(
 
 
 def _cleared(rule: PrimitiveRule, offsets: AnyArray, scores: AnyArray, top: AnyArray) -> bool:
-    """Whether one bound for the whole block leaves no row in doubt. It mostly does."""
+    """Whether one bound for the whole block leaves no row ambiguous. It mostly does."""
     n, n_classes = scores.shape
     if type(offsets) is not np.ndarray or callable(getattr(rule, "metric", None)):
         return False

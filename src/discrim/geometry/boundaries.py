@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 #: Curved geometry factorizes d × d matrices, which takes minutes beyond this many features.
 MAX_CURVED_FEATURES = 4_000
-#: A coefficient is zero if it is below this share of the terms that were summed into it.
+#: A coefficient is zero if it is below this fraction of the terms that were summed into it.
 _ROUNDING = 64 * EPSILON_64
 
 

@@ -20,15 +20,15 @@ _NEGLIGIBLE = 1e-13
 _MOST_STEPS = 400
 
 
-def probability_positive(squares: Array, slopes: Array, constant: float) -> tuple[float, float]:
-    """P(Q > 0) for λ = squares, β = slopes and c = constant, and an estimate of its error."""
-    deviation = np.sqrt(2 * squares @ squares + slopes @ slopes)
+def probability_positive(eigenvalues: Array, slopes: Array, constant: float) -> tuple[float, float]:
+    """P(Q > 0) for λ = eigenvalues, β = slopes and c = constant, and an estimate of its error."""
+    deviation = np.sqrt(2 * eigenvalues @ eigenvalues + slopes @ slopes)
     if deviation == 0:
         return float(constant > 0), 0.0
     # Integrating the smaller tail keeps its relative precision.
-    sign = 1 if constant + squares.sum() <= 0 else -1
+    sign = 1 if constant + eigenvalues.sum() <= 0 else -1
     scale = sign / deviation
-    tail, error = _Transform(scale * squares, (scale * slopes) ** 2, scale * constant).tail()
+    tail, error = _Transform(scale * eigenvalues, (scale * slopes) ** 2, scale * constant).tail()
     return (tail if sign > 0 else 1 - tail), error
 
 
@@ -36,28 +36,28 @@ def probability_positive(squares: Array, slopes: Array, constant: float) -> tupl
 class _Transform:
     """M, for a Q of unit variance."""
 
-    squares: Array
+    eigenvalues: Array
     variances: Array  # β²
     constant: float
 
     def log(self, s: Array) -> Array:
         """ln M(s)."""
         column = s[..., None]
-        rest = 1 - 2 * self.squares * column
+        rest = 1 - 2 * self.eigenvalues * column
         terms = self.variances * column**2 / rest - np.log(rest)
         return np.asarray(self.constant * s + terms.sum(axis=-1) / 2)
 
     def slope(self, s: Array) -> Array:
         """The derivative of ln(M(s) / s)."""
         column = s[..., None]
-        rest = 1 - 2 * self.squares * column
-        terms = (self.squares + self.variances * column * (1 + rest) / (2 * rest)) / rest
+        rest = 1 - 2 * self.eigenvalues * column
+        terms = (self.eigenvalues + self.variances * column * (1 + rest) / (2 * rest)) / rest
         return np.asarray(self.constant + terms.sum(axis=-1) - 1 / s)
 
     def path(self, saddle: Array) -> Array:
         """The corners of a polygon that descends from the saddle, within 60° of upright."""
-        rest = 1 - 2 * self.squares * saddle
-        bend = (2 * self.squares**2 / rest**2 + self.variances / rest**3).sum() + 1 / saddle**2
+        rest = 1 - 2 * self.eigenvalues * saddle
+        bend = (2 * self.eigenvalues**2 / rest**2 + self.variances / rest**3).sum() + 1 / saddle**2
         corners, floor = [saddle + 0j, saddle + 0.5j / np.sqrt(bend)], self.log(saddle)
         while len(corners) < _MOST_STEPS:
             s = corners[-1]
@@ -70,7 +70,7 @@ class _Transform:
 
     def tail(self) -> tuple[float, float]:
         """P(Q > 0), and its difference from a coarser rule plus the size of what was left out."""
-        pole = (1 - 1e-9) / max(2 * self.squares.max(), 1e-14)
+        pole = (1 - 1e-9) / max(2 * self.eigenvalues.max(), 1e-14)
         saddle = bisect_positive(lambda s: self.slope(s) < 0, np.array([1e-300]), np.array([pole]))
         if self.log(saddle) < -700:  # Chernoff's bound
             return 0.0, 0.0

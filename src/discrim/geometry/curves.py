@@ -27,17 +27,17 @@ class Curve(NamedTuple):
 
 
 def thresholds(section: CrossSection, hints: Array) -> tuple[Array, Array]:
-    """On a line: the n places where the decision changes, and the n + 1 decisions around them.
+    """On a line: the n indices where the decision changes, and the n + 1 decisions around them.
 
-    `hints` are places, such as the means, that may lie in very narrow regions.
+    `hints` are indices, such as the means, that may lie in very narrow regions.
     """
     ticks = np.union1d(np.linspace(-1, 1, 4001), hints[abs(hints) < 1])
     chosen = section.decide(ticks[:, None])
     before = np.flatnonzero(np.diff(chosen))
-    places = bisect(
+    indices = bisect(
         lambda u: section.decide(u[:, None]) == chosen[before], ticks[before], ticks[before + 1]
     )
-    return places, np.append(chosen[before], chosen[-1])
+    return indices, np.append(chosen[before], chosen[-1])
 
 
 @in_range()
@@ -111,14 +111,14 @@ class _Branches:
         # Roots that all but coincide are a doubled line, across which nothing changes.
         drawn = inside & gentle & (across > 1e-7 * abs(ss))
         points = np.where(swapped, [s, t], [t, s]).T
-        places = np.flatnonzero(drawn)
-        for run in gen_batches(len(places), max(1, (1 << 16) // len(self.section.bias))):
+        indices = np.flatnonzero(drawn)
+        for run in gen_batches(len(indices), max(1, (1 << 16) // len(self.section.bias))):
             decision_scores, pairs = (
-                self.section.decision_scores(points[places[run]]),
-                self.pairs[which[places[run]]],
+                self.section.decision_scores(points[indices[run]]),
+                self.pairs[which[indices[run]]],
             )
             own = np.take_along_axis(decision_scores, pairs, axis=1)
-            drawn[places[run]] = np.maximum(own[:, 0], own[:, 1]) >= decision_scores.max(axis=1)
+            drawn[indices[run]] = np.maximum(own[:, 0], own[:, 1]) >= decision_scores.max(axis=1)
         return points, drawn
 
     def trace(self) -> list[Curve]:

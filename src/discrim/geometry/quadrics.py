@@ -20,7 +20,7 @@ Kind: TypeAlias = Literal[
     "paraboloid", "hyperboloid", "cone", "cylinder", "degenerate", "empty", "everywhere",
 ]  # fmt: skip
 
-#: A term is zero if it is below this share of the terms that it was computed from.
+#: A term is zero if it is below this fraction of the terms that it was computed from.
 TOLERANCE = 1e-10
 
 

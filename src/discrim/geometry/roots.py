@@ -17,7 +17,7 @@ def in_range() -> Iterator[None]:
             yield
     except FloatingPointError as error:
         raise DataError(
-            "The means and spreads span too many orders of magnitude for their geometry to fit "
+            "The means and variances span too many orders of magnitude for their geometry to fit "
             "in float64. Check their exponents, or rescale the features."
         ) from error
 

@@ -68,11 +68,11 @@ def _border(section: CrossSection, a: int, b: int, nodes: Array, edges: Array) -
         decision_scores = section.decision_scores(u)
         return np.asarray(decision_scores[:, [a, b]].max(axis=1) >= decision_scores.max(axis=1))
 
-    codes, places = np.unique(edges[..., 0] * len(nodes) + edges[..., 1], return_inverse=True)
+    codes, indices = np.unique(edges[..., 0] * len(nodes) + edges[..., 1], return_inverse=True)
     vertices = bisect(ahead, nodes[codes // len(nodes)], nodes[codes % len(nodes)], 24)
     if not (kept := leading(vertices)).any():
         return np.empty((0, 3, 3))
-    return _clipped(vertices[places], kept[places], leading)
+    return _clipped(vertices[indices], kept[indices], leading)
 
 
 def _clipped(triangles: Array, kept: Array, holds: Callable[[Array], Array]) -> Array:

@@ -14,11 +14,11 @@ from discrim.rules.base import PrimitiveRule
 from discrim.rules.quadratic import QuadraticRule
 from discrim.util.arrays import Array
 
-#: A pass gives this in place of a class for a ambiguous row, or one that is not finite.
+#: A pass gives this in place of a class for an ambiguous row, or one that is not finite.
 AMBIGUOUS = -1
-#: A row of a smaller size than this is finite, and so are its scores.
+#: A row of a smaller squared norm than this is finite, and so are its scores.
 LARGEST_SIZE = 1e300
-#: Scores that differ by less than this share of their terms are an exact tie.
+#: Scores that differ by less than this fraction of their terms are an exact tie.
 _TIE = 2 * EPSILON_64
 
 
@@ -32,20 +32,22 @@ def bound_terms(rule: PrimitiveRule, precision: type) -> tuple[float, float, boo
     return 2 * (len(rule.center) + 4) * epsilon, atol, is_quadratic
 
 
-def rounding_bound(size: Any, top: Any, rtol: float, atol: float, is_quadratic: bool) -> Any:
+def rounding_bound(
+    squared_norm: Any, top: Any, rtol: float, atol: float, is_quadratic: bool
+) -> Any:
     """The most by which rounding can have moved the top score and a true rival apart.
 
-    `size` is ‖(x − center) ∘ sensitivity‖². A dot product of d terms errs by at most d·u times
-    the sum of their magnitudes (u is half of epsilon), which √size bounds. A quadratic rule
-    multiplies that error by the whitened distance, at most √(2·depth) for a class that can win.
+    `squared_norm` is ‖(x − center) ∘ sensitivity‖². A dot product of d terms errs by at most d·u
+    times the sum of their magnitudes (u is half of epsilon), which that norm bounds. A quadratic
+    rule multiplies this by the whitened distance, at most √(2·magnitude) for a class that can win.
     The bound is NaN or infinite for a row that is not finite, so no comparison with it holds.
 
     This runs on arrays in the portable backend, and on vectors in the fused one.
     """
-    reach, depth = size**0.5, abs(top) + atol
+    norm, magnitude = squared_norm**0.5, abs(top) + atol
     if is_quadratic:
-        reach = reach * ((depth * 2.0) ** 0.5 + reach * rtol)
-    return (reach + depth) * rtol
+        norm = norm * ((magnitude * 2.0) ** 0.5 + norm * rtol)
+    return (norm + magnitude) * rtol
 
 
 def rescore_float64(rule: PrimitiveRule, rows: Array) -> Array:

@@ -9,9 +9,9 @@ from discrim.util.arrays import AnyArray, namespace, row_maxima, row_sums
 def softmax(scores: AnyArray, top: AnyArray = None) -> AnyArray:
     """exp(scores), with each row scaled to sum to 1. It may overwrite the scores."""
     gaps = _below_top(scores, top)
-    shares = np.exp(gaps, out=gaps) if isinstance(gaps, np.ndarray) else namespace(gaps).exp(gaps)
-    shares *= 1 / row_sums(shares)
-    return shares
+    odds = np.exp(gaps, out=gaps) if isinstance(gaps, np.ndarray) else namespace(gaps).exp(gaps)
+    odds *= 1 / row_sums(odds)
+    return odds
 
 
 def log_softmax(scores: AnyArray, top: AnyArray = None) -> AnyArray:

@@ -11,7 +11,7 @@ from discrim.rules.base import LinearRule, PolynomialRule
 from discrim.rules.factors import Diagonal, Factors, Triangular
 from discrim.util.arrays import AnyArray, Array, namespace, to_device_like, to_host
 
-#: A sum that is less than this share of its terms has lost too many digits.
+#: A sum that is less than this fraction of its terms has lost too many digits.
 CANCELLED = 1e-5
 #: Beyond this many features, a copy of a shared covariance for each class is too slow to apply.
 _WIDEST_SHARED = 24

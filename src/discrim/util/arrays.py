@@ -30,7 +30,7 @@ def is_dask(values: object) -> bool:
 def on_device(values: object) -> bool:
     """Whether this is an array of PyTorch, CuPy or another array API library.
 
-    The engines write into their temporaries, so immutable arrays, such as JAX's, do not count.
+    The backends write into their temporaries, so immutable arrays, such as JAX's, do not count.
     They are read on the host, as anything else that NumPy can convert.
     """
     if isinstance(values, np.ndarray) or not hasattr(values, "__dlpack__"):
