@@ -17,6 +17,7 @@ html_theme = "furo"
 html_title = "discrim"
 default_role = "literal"
 myst_heading_anchors = 3
+myst_enable_extensions = ["dollarmath"]
 numpydoc_show_class_members = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
