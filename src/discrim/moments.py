@@ -1,6 +1,6 @@
 """Moments: each class's count, weight, mean and scatter. They add, and they hold no rows."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Annotated, Any, get_args
@@ -11,12 +11,15 @@ from discrim.backends import dispatch
 from discrim.backends.encoding import Encoded, encode
 from discrim.backends.portable import first_rows, rows_by_class
 from discrim.backends.sums import AccumulationInput, matrix_count
+from discrim.data.categories import code_categories, code_like
 from discrim.data.dataset import as_source, labeled_rows
+from discrim.data.indicators import columns_behind, indicator_schema
 from discrim.data.labels import join_labels, sort_classes
-from discrim.data.matrix import gen_batches
+from discrim.data.levels import Indicator, sorted_levels
+from discrim.data.matrix import EPSILON_64, gen_batches
 from discrim.data.schema import Schema, check_same_width
-from discrim.data.sources import Batch, Source
-from discrim.errors import DataError
+from discrim.data.sources import Batch, Source, transform_batches
+from discrim.errors import DataError, warn
 from discrim.registry import Scatter, one_of
 from discrim.settings import most_scatter
 from discrim.util.arrays import Array
@@ -71,10 +74,13 @@ class Moments(Record, tag="Moments"):
     factor: Annotated[Array, "real m d"] | None = None
     #: The matrix to which each row of the factor belongs.
     factor_class: Annotated[Array, "class m"] | None = None
+    #: As in `Schema`.
+    indicators: tuple[Indicator | None, ...] | None = None
 
     def _check(self, sizes: Sizes) -> None:
         count, wide = matrix_count(self.scatter, sizes["K"]), self.factor is not None
         ensure(self.counts.min() > 0, "a class has no rows")
+        ensure(self.indicators is None or len(self.indicators) == sizes["d"], "wrong indicators")
         ensure(wide == (self.factor_class is not None), "incomplete")
         ensure(wide == (count > 0 and self.counts.sum() < sizes["d"]), "wrong form of scatter")
         ensure(sizes.get("M", 0) == (0 if wide else count), "wrong number of matrices")
@@ -96,7 +102,7 @@ class Moments(Record, tag="Moments"):
         Returns
         -------
         Moments
-            They hold no rows.
+            They hold no rows. Categorical columns are there as indicators of their levels.
 
         Examples
         --------
@@ -106,12 +112,12 @@ class Moments(Record, tag="Moments"):
         """
         one_of(*get_args(Scatter)).checked("scatter", scatter)
         rows = labeled_rows(X, y, sample_weight)
-        return moments_of(as_source(rows.X, rows.y, rows.weights), scatter)
+        return coded_moments(as_source(rows.X, rows.y, rows.weights), scatter)
 
     @property
     def schema(self) -> Schema:
         """The columns."""
-        return Schema(self.means.shape[1], self.features)
+        return Schema(self.means.shape[1], self.features, indicators=self.indicators)
 
     def has_scatter(self, scatter: Scatter) -> bool:
         """Whether these moments hold at least that much scatter."""
@@ -182,6 +188,7 @@ class Moments(Record, tag="Moments"):
             matrices=None if self.matrices is None else self.matrices[:, columns[:, None], columns],
             factor=None if self.factor is None else self.factor[:, columns],
             epsilon=self.epsilon[columns],
+            indicators=self.indicators and self.schema.take(columns).indicators,
         ).densified()
 
     def with_scatter(self, scatter: Scatter) -> "Moments":
@@ -229,6 +236,20 @@ def moments_of(source: Source, scatter: Scatter) -> Moments:
     return rotate_factor(source.reduce(partial(batch_moments, scatter=scatter), add_moments))
 
 
+def coded_moments(
+    source: Source,
+    scatter: Scatter,
+    categorical: Collection[str | int] = (),
+    columns: Schema | None = None,
+) -> Moments:
+    """The moments of a source's predictors, or of some known `columns`, with any indicators."""
+    source, step, notes = (
+        code_categories(source, categorical) if columns is None else code_like(source, columns)
+    )
+    warn(notes)
+    return moments_of(source if step is None else transform_batches(source, step), scatter)
+
+
 def check_two_classes(moments: Moments) -> None:
     """Refuse data in which there is nothing to tell apart."""
     if len(moments.classes) < 2:
@@ -254,6 +275,8 @@ def rotate_factor(moments: Moments) -> Moments:
 
 def add_moments(a: Moments, b: Moments) -> Moments:
     """The sum of two moments, before `rotate_factor`."""
+    if a.indicators != b.indicators:
+        a, b = _with_all_levels(a, b), _with_all_levels(b, a)
     return _merge(a.with_scatter(b.scatter), _aligned(b, a).with_scatter(a.scatter))
 
 
@@ -314,6 +337,7 @@ def batch_moments(batch: Batch, scatter: Scatter, encoded: Encoded | None = None
         matrices=matrices,
         factor=factor,
         factor_class=factor_class,
+        indicators=X.indicators,
     )
 
 
@@ -370,6 +394,56 @@ def _contrasts(request: AccumulationInput, shifts: Array) -> tuple[Array, Array]
     return np.concatenate(parts), np.repeat(np.arange(len(shifts)), np.diff(edges) - 1)
 
 
+def _with_all_levels(moments: Moments, other: Moments) -> Moments:
+    """`moments`, with indicators for the other's levels too. In its own rows those are 0."""
+    ours, theirs = columns_behind(moments.schema), columns_behind(other.schema)
+    if ours.levels is None:
+        return moments
+    more = dict(zip(theirs.names, theirs.levels or (), strict=False))
+    levels = tuple(
+        own and sorted_levels(own + (more.get(name) or ()))
+        for name, own in zip(ours.names, ours.levels, strict=True)
+    )
+    schema = indicator_schema(replace(ours, levels=levels))
+    # Each new feature is an old one, or 1 less an old one, or 0.
+    signed: dict[Any, tuple[int, int]] = {}
+    for j, (name, old) in enumerate(
+        zip(moments.schema.names, moments.indicators or (), strict=True)
+    ):
+        signed[name if old is None else (old.column, old.level)] = j, 1
+        if old is not None and old.opposite is not None:
+            signed[old.column, old.opposite] = j, -1
+    pairs = zip(schema.names, schema.indicators or (), strict=True)
+    positions, signs = np.array(
+        [signed.get(new[:2] if new else name, (0, 0)) for name, new in pairs]
+    ).T
+    result = moments.select(positions)
+    if result.matrices is not None and moments.counts.sum() < len(signs):
+        result = _as_factor(result)
+    return replace(
+        result,
+        features=schema.features,
+        indicators=schema.indicators,
+        means=np.where(signs < 0, 1 - result.means, result.means * signs),
+        scatter_diag=result.scatter_diag * signs**2,
+        epsilon=np.where(signs == 0, EPSILON_64, result.epsilon),
+        matrices=None if result.matrices is None else result.matrices * np.outer(signs, signs),
+        factor=None if result.factor is None else result.factor * signs,
+    )
+
+
+def _as_factor(moments: Moments) -> Moments:
+    """Moments that have come to have more features than rows, with a factor for their matrices."""
+    assert moments.matrices is not None
+    ranks = moments.counts - 1
+    ranks = ranks if moments.scatter == "per-class" else ranks.sum(keepdims=True)
+    values, vectors = np.linalg.eigh(moments.matrices)
+    roots = vectors.mT * np.sqrt(np.maximum(values, 0))[:, :, None]
+    factor = np.concatenate([root[::-1][:rank] for root, rank in zip(roots, ranks, strict=True)])
+    factor_class = np.repeat(np.arange(len(ranks)), ranks)
+    return replace(moments, matrices=None, factor=factor, factor_class=factor_class)
+
+
 def _aligned(moments: Moments, reference: Moments) -> Moments:
     """`moments`, with its columns in the order of the reference's."""
     ours, theirs = reference.schema, moments.schema
@@ -409,6 +483,7 @@ def _merge(a: Moments, b: Moments) -> Moments:
         means,
         scatter_diag=summed(a.scatter_diag, b.scatter_diag + gaps**2),
         epsilon=np.maximum(a.epsilon, b.epsilon),
+        indicators=a.indicators,
     )
     if a.scatter == "diagonal":
         return merged

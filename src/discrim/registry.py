@@ -5,7 +5,7 @@ and `discrim --help` is quick.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral, Real
@@ -32,6 +32,9 @@ class Values(NamedTuple):
 
     def checked(self, name: str, value: Any) -> Any:
         """The value as a plain Python object, or a refusal that names the option."""
+        if self.type is list:
+            items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            value = [item.item() if hasattr(item, "dtype") else item for item in items]
         value = value.item() if hasattr(value, "dtype") and not value.shape else value
         if not self.accepts(value):
             raise DataError(f"{name} must be {self.expected}; got {value!r}.")
@@ -80,6 +83,12 @@ _SELECTION = Values(
     "True, or a mapping of enter, remove and max_features",
     lambda value: isinstance(value, bool | Mapping),
 )
+_COLUMNS = Values(
+    list,
+    "COLUMNS",
+    "a list of column names or positions",
+    lambda value: isinstance(value, list) and all(type(item) in (str, int) for item in value),
+)
 
 
 class Option(NamedTuple):
@@ -114,12 +123,13 @@ OPTIONS = {
         one_of("use", "drop", "error"),
         "What to do with rows that have missing cells. Methods that tune themselves use them.",
     ),
+    "categorical": Option(_COLUMNS, "Columns whose values are codes of categories."),
     "select": Option(_SELECTION, "Select features stepwise, by Wilks' lambda.", False),
     "calibrate": Option(BOOLEAN, "Set typicality from held-out rows.", False),
     "seed": Option(integer(0), "The random seed.", 0),
 }
 #: The options that every method takes.
-COMMON_OPTIONS = ("missing", "select", "calibrate")
+COMMON_OPTIONS = ("categorical", "missing", "select", "calibrate")
 
 
 class Step(NamedTuple):

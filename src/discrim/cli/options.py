@@ -137,13 +137,12 @@ class _MethodAndPriors:
 def _flag(name: str) -> tuple[str, Any, None]:
     """The field of `MethodOptions` for an option of the registry."""
     option, flag = OPTIONS[name], "--" + name.replace("_", "-")
+    kind: Any = list[str] if option.values.type is list else option.values.type
     if option.values.type is bool and option.default:
         flag += f"/--{option.negation or 'no-' + flag[2:]}"
     return (
         name,
-        Annotated[
-            option.values.type | None, _option(option.values.metavar, option_help(name), flag)
-        ],
+        Annotated[kind | None, _option(option.values.metavar, option_help(name), flag)],
         None,
     )
 

@@ -1,15 +1,19 @@
-"""Data frames of pandas, Polars and Arrow, read as numbers without a copy of the whole."""
+"""Data frames of pandas, Polars and Arrow, read as numbers and codes with no needless copy."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import date, time, timedelta
+from numbers import Number
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from discrim.data.levels import EMPTY, Levels, coded
 from discrim.errors import DataError
 from discrim.util.arrays import Array, library_of
-from discrim.util.text import listing
+from discrim.util.text import listing, quoted
+from discrim.util.threads import parallel_map
 
 #: Up to this many cells, one copy is quicker than converting block by block.
 _COPY_CELLS = 1 << 19
@@ -54,8 +58,11 @@ class ColumnRows:
         return len(self.rows), len(self.columns)
 
     def __getitem__(self, rows: slice | Array) -> Array:
-        run = slice(self.rows.start, self.rows.stop)
-        return np.array([column[run][rows] for column in self.columns], self.dtype).T
+        return np.array([column[rows] for column in self.separate()], self.dtype).T
+
+    def separate(self) -> list[Array]:
+        """These rows of each column."""
+        return [column[self.rows.start : self.rows.stop] for column in self.columns]
 
     def part(self, rows: slice) -> "ColumnRows":
         """A run of these rows."""
@@ -69,7 +76,14 @@ class ColumnRows:
 FrameValues: TypeAlias = Array | FrameRows | ColumnRows
 
 
-def _separate(columns: list[Array]) -> ColumnRows:
+#: A column's numbers, or its codes and their levels.
+Column: TypeAlias = tuple[Array, Levels | None]
+#: A frame's values, which columns are float32, and the levels if any column has some.
+_Read: TypeAlias = tuple[FrameValues, Array, tuple[Levels | None, ...] | None]
+
+
+def column_rows(columns: list[Array]) -> ColumnRows:
+    """Some columns of equal length, as rows."""
     dtypes = {column.dtype for column in columns}
     plain = all(dtype.isnative and dtype.char not in "eg" for dtype in dtypes)
     plain = plain and all(c.flags.c_contiguous and c.flags.aligned for c in columns)
@@ -84,8 +98,8 @@ def column_names(data: Any) -> list[Any]:
 
 def read_frame(
     data: Any, wanted: Sequence[str] | None
-) -> tuple[FrameValues, tuple[str, ...] | None, Array]:
-    """A frame's values, its column names, and which columns are float32.
+) -> tuple[FrameValues, tuple[str, ...] | None, Array, tuple[Levels | None, ...] | None]:
+    """A frame's values, its column names, which columns are float32, and their levels.
 
     With `wanted`, those columns are taken by name and any others are passed over. An empty
     `wanted` stands for columns without names, so columns named 0, 1, ... are put in that order.
@@ -102,8 +116,10 @@ def read_frame(
     positions = None
     if wanted and names != tuple(wanted) and (not unnamed or set(wanted) <= set(names)):
         positions, names = positions_of(wanted, names), tuple(wanted)
-    values, single = (_from_pandas if hasattr(data, "iloc") else _from_arrow)(data, positions)
-    return values, None if unnamed and names == numbered else names, single
+    values, single, levels = (_from_pandas if hasattr(data, "iloc") else _from_arrow)(
+        data, positions
+    )
+    return values, None if unnamed and names == numbered else names, single, levels
 
 
 def numbered_names(count: int) -> tuple[str, ...]:
@@ -126,40 +142,105 @@ def _is_small(frame: Any) -> bool:
     return bool(n * d <= _COPY_CELLS or n < _COPY_ROWS or dear)
 
 
-def _refuse_text(names: Sequence[Any], numeric: Sequence[bool]) -> None:
-    if text := [name for name, is_number in zip(names, numeric, strict=True) if not is_number]:
-        raise DataError(
-            f"Features must be numbers, unlike {listing('column', text)}. "
-            "Leave such columns out, or encode them."
-        )
+def _by_column(columns: Sequence[Any], read: Callable[[Any], Column]) -> _Read:
+    """A frame in which some columns are not numbers."""
+    found = parallel_map(read, columns) if len(columns[0]) > 1 << 16 else map(read, columns)
+    arrays, levels = zip(*found, strict=True)
+    single = np.array([array.dtype == np.float32 for array in arrays])
+    return column_rows(list(arrays)), single, levels if any(levels) else None
 
 
-def _from_pandas(frame: Any, positions: list[int] | None) -> tuple[FrameValues, Array]:
+def _dates(n: int) -> Column:
+    return np.zeros(n, np.int8), Levels((EMPTY,), "date")
+
+
+def _distinct_values(name: Any, codes: Array, values: Sequence[Any], is_text: bool) -> Column:
+    """A column of positions among some Python objects, with −1 for an empty cell."""
+    kinds = set(map(type, values))
+    if kinds and all(issubclass(kind, date | time | timedelta) for kind in kinds) and is_text:
+        return _dates(len(codes))
+    if any(issubclass(kind, complex | tuple) for kind in kinds):
+        raise _unusable(name, "complex numbers or tuples")
+    is_boolean = bool(kinds) and kinds <= {bool, np.bool_}
+    if is_text and not is_boolean and all(issubclass(kind, Number) for kind in kinds):
+        return np.array([*values, np.nan], dtype=np.float64)[codes], None
+    codes, names = coded(codes, values)
+    return codes, Levels(names, "text" if is_text and not is_boolean else "category")
+
+
+def _unusable(name: Any, content: object) -> DataError:
+    return DataError(
+        f"Column {quoted(name)} holds {content}. A predictor holds real numbers, text, categories "
+        "or Booleans. Leave the column out, or convert it."
+    )
+
+
+def _pandas_column(column: Any) -> Column:
+    dtype = column.dtype
+    if dtype.kind in "iuf":
+        if isinstance(dtype, np.dtype):
+            return column.to_numpy(), None
+        return column.to_numpy(np.float32 if _is_float32(dtype) else float, na_value=np.nan), None
+    if dtype.kind in "mM" or dtype.name.startswith("period"):
+        return _dates(len(column))
+    if dtype.name == "category":
+        return _distinct_values(column.name, column.array.codes, list(dtype.categories), False)
+    try:
+        codes, values = column.array.factorize()
+    except (TypeError, NotImplementedError) as error:
+        raise _unusable(column.name, "lists or other containers") from error
+    is_text = not dtype.name.startswith("dictionary")
+    return _distinct_values(column.name, codes, values.tolist(), is_text)
+
+
+def _polars_column(column: Any) -> Column:
+    import polars as pl
+
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype == pl.Null:
+        is_native = dtype == pl.Float32 or (dtype == pl.Int64 and not column.has_nulls())
+        return (column if is_native else column.cast(pl.Float64)).to_numpy(), None
+    if dtype.is_temporal():
+        return _dates(len(column))
+    if dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Boolean):
+        raise _unusable(column.name, f"values of type {dtype}")
+    if dtype == pl.Boolean:
+        codes, values = column.cast(pl.Int8), [False, True]
+    else:
+        if dtype != pl.Enum:
+            column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String)))
+        codes, values = column.to_physical().cast(pl.Int32), column.dtype.categories.to_list()
+    return _distinct_values(column.name, codes.fill_null(-1).to_numpy(), values, dtype == pl.String)
+
+
+def _is_float32(dtype: Any) -> bool:
+    return "float32" in str(dtype).lower() or str(dtype) == "float[pyarrow]"
+
+
+def _from_pandas(frame: Any, positions: list[int] | None) -> _Read:
     frame = frame if positions is None else frame.iloc[:, positions]
     dtypes = frame.dtypes.tolist()
     if np.dtype(object) in set(dtypes):
         frame = frame.infer_objects()
         dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
-    if any(dtype.kind not in "biuf" for dtype in kinds):
-        _refuse_text(column_names(frame), [dtype.kind in "biuf" for dtype in dtypes])
-    is_single = {
-        dtype: "float32" in str(dtype).lower() or str(dtype) == "float[pyarrow]" for dtype in kinds
-    }
+    if any(dtype.kind not in "iuf" for dtype in kinds):
+        return _by_column([column for _, column in frame.items()], _pandas_column)
+    is_single = {dtype: _is_float32(dtype) for dtype in kinds}
     single = np.array([is_single[dtype] for dtype in dtypes], dtype=bool)
     if not kinds or not all(isinstance(dtype, np.dtype) for dtype in kinds):
         rows = FrameRows(frame, np.dtype(np.float64))
-        return rows[:] if _is_small(frame) else rows, single
+        return rows[:] if _is_small(frame) else rows, single, None
     dtype = np.result_type(*kinds)
     # A frame that is one block of memory gives views, of its first rows as of the whole.
     if _is_small(frame) or np.may_share_memory(
         (head := frame.iloc[:2]).to_numpy(), head.to_numpy()
     ):
-        return frame.to_numpy(dtype), single
-    return _separate([column.values for _, column in frame.items()]), single
+        return frame.to_numpy(dtype), single, None
+    return column_rows([column.values for _, column in frame.items()]), single, None
 
 
-def _from_arrow(data: Any, positions: list[int] | None) -> tuple[FrameValues, Array]:
+def _from_arrow(data: Any, positions: list[int] | None) -> _Read:
     """Polars shares Arrow's memory, so it reads Arrow's tables too."""
     import polars as pl
 
@@ -168,15 +249,14 @@ def _from_arrow(data: Any, positions: list[int] | None) -> tuple[FrameValues, Ar
     if positions is not None:
         data = data[:, positions] if isinstance(data, pl.DataFrame) else data.select(positions)
     frame = data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)
-    types: list[Any] = list(map(type, dtypes := frame.dtypes))
+    types: list[Any] = list(map(type, frame.dtypes))
     if not all(kind.is_float() or kind.is_integer() for kind in set(types)):
-        _refuse_text(frame.columns, [t.is_numeric() or t in (pl.Boolean, pl.Null) for t in dtypes])
-        frame = frame.cast(pl.Float64)
+        return _by_column(frame.get_columns(), _polars_column)
     single = np.array([kind is pl.Float32 for kind in types], dtype=bool)
     rows = FrameRows(frame, np.dtype(np.float32 if single.all() else np.float64))
     if _is_small(frame):
-        return rows[:], single
+        return rows[:], single, None
     try:
-        return _separate([column.to_numpy(allow_copy=False) for column in frame]), single
+        return column_rows([column.to_numpy(allow_copy=False) for column in frame]), single, None
     except RuntimeError:  # A column has nulls, or lies in several chunks.
-        return rows, single
+        return rows, single, None

@@ -1,11 +1,12 @@
 """Rows of features, whatever container they came in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from discrim.data.levels import Indicator, Levels
 from discrim.errors import DataError, Keyword, MissingValue
 from discrim.util.arrays import (
     Array,
@@ -36,6 +37,10 @@ class Matrix:
     is_float32: Array | bool = False
     #: The number of the first row within the whole input, for messages.
     start: int = 0
+    #: If some columns hold the codes of levels: an entry for each column, None for a numeric one.
+    levels: tuple[Levels | None, ...] | None = None
+    #: As in `Schema`.
+    indicators: tuple[Indicator | None, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -71,11 +76,20 @@ class Matrix:
     def part(self, rows: slice) -> "Matrix":
         """A run of rows, as a Matrix."""
         values = self.values.part(rows) if hasattr(self.values, "part") else self.block(rows)
-        return Matrix(values, self.names, self.is_float32, self.start + rows.start)
+        return self._holding(values, self.start + rows.start)
 
     def take(self, rows: Array) -> "Matrix":
         """A copy of chosen rows, as a Matrix."""
-        return Matrix(self.block(rows), self.names, self.is_float32)
+        return self._holding(self.block(rows), 0)
+
+    def _holding(self, values: Any, start: int) -> "Matrix":
+        return Matrix(values, self.names, self.is_float32, start, self.levels, self.indicators)
+
+    def columns(self) -> list[Array]:
+        """Each column as a NumPy array. Those of a frame are not copied."""
+        if hasattr(self.values, "separate"):
+            return list(self.values.separate())
+        return list(to_host(self.block(slice(0, self.shape[0]))).T)
 
     def canonical(self) -> "Matrix":
         """These rows, with no cell of a sparse matrix stored in several parts."""
@@ -85,7 +99,7 @@ class Matrix:
             return self
         values = self.values.copy()
         values.sum_duplicates()
-        return Matrix(values, self.names, self.is_float32, self.start)
+        return replace(self, values=values)
 
     def check(self, values: Array, rows: Array | range, *, missing_ok: bool = False) -> None:
         """Refuse the first unusable cell of `values`, which are the `rows` of this matrix."""
@@ -127,10 +141,11 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
     if not isinstance(X, np.ndarray) and hasattr(type(X), "columns"):
         from discrim.data.frames import read_frame
 
-        return Matrix(*read_frame(X, wanted))
+        values, names, is_float32, levels = read_frame(X, wanted)
+        return Matrix(values, names, is_float32, levels=levels)
     if on_device(X) and not supports_float64(X):
         X = to_host(X)
-    values: Any = X if is_sparse(X) or on_device(X) else _as_array(X)
+    values = X if is_sparse(X) or on_device(X) else _as_array(X)
     if values.ndim != 2:
         raise DataError(
             f"X must have two dimensions, rows by features, but its shape is "

@@ -26,6 +26,8 @@ class Partitions:
     """Delayed (X, y), (X, y, weights) or (X, y, weights, groups), one for each partition."""
 
     parts: list[Any]
+    #: Whether some columns are not numbers.
+    has_levels: bool = False
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         """Summarize on the workers. Only the last summary reaches the client."""
@@ -68,7 +70,8 @@ def dask_source(X: Any, y: Any, weights: Any, groups: Any) -> Partitions:
         [None] * len(features.pieces) if column is None else _aligned(column, features, name)
         for name, column in (("y", y), ("sample_weight", weights), ("groups", groups))
     ]
-    return Partitions(list(zip(features.pieces, *columns, strict=True)))
+    has_levels = _is_frame(X) and any(dtype.kind not in "iuf" for dtype in X.dtypes)
+    return Partitions(list(zip(features.pieces, *columns, strict=True)), has_levels)
 
 
 class _Blocks:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from discrim.data.frames import numbered_names, positions_of
+from discrim.data.frames import column_rows, numbered_names, positions_of
+from discrim.data.levels import Indicator, Levels, as_numbers, coded, coded_numbers, recoded
 from discrim.data.matrix import Matrix, as_matrix
 from discrim.data.units import Units
 from discrim.errors import DataError, Unsupported
@@ -27,6 +28,10 @@ class Schema(Record, tag="Schema"):
     features: tuple[str, ...] | None = None
     #: If the columns are the bands of a scene: how each was stored, by name.
     units: dict[str, Units] | None = field(default=None, compare=False)
+    #: If any column is categorical: the levels of each, with None for a numeric one.
+    levels: tuple[tuple[str, ...] | None, ...] | None = None
+    #: If any feature is the indicator of a level: an entry for each, with None for the others.
+    indicators: tuple[Indicator | None, ...] | None = None
 
     def _check(self, sizes: Sizes) -> None:
         ensure(self.n_features > 0, "no features")
@@ -34,20 +39,77 @@ class Schema(Record, tag="Schema"):
             ensure(np.isfinite(units).all() and units.scale != 0, "wrong units")
         names = self.features
         ensure(names is None or len(set(names)) == len(names) == self.n_features, "wrong features")
+        for entries in (self.levels, self.indicators):
+            ensure(entries is None or len(entries) == self.n_features, "wrong levels")
+        for levels in self.levels or ():
+            ensure(levels is None or len(set(levels)) == len(levels) > 0, "wrong levels")
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         """A name for each column: its own, or x1, x2 and so on."""
         return self.features or tuple(f"x{j + 1}" for j in range(self.n_features))
 
-    def match(self, X: Any) -> Matrix:
-        """These columns of X, in this order."""
+    @cached_property
+    def is_indicator(self) -> Array:
+        """Which features are indicators of levels."""
+        return np.array(
+            [found is not None for found in self.indicators or [None] * self.n_features]
+        )
+
+    def take(self, columns: Iterable[int]) -> "Schema":
+        """Some of these derived features, each under its name."""
+        positions = list(columns)
+        indicators = tuple(self.indicators[j] for j in positions) if self.indicators else ()
+        names = tuple(self.names[j] for j in positions)
+        return Schema(len(names), names, indicators=indicators if any(indicators) else None)
+
+    def select(self, X: Any) -> Matrix:
+        """These columns of X, in this order, as X holds them."""
+        if self.levels and isinstance(X, list | tuple | np.ndarray):
+            X = self._from_cells(X)
         rows = as_matrix(X, self.features or ())
+        if self.features and rows.names != self.features and (rows.levels or self.levels):
+            # A fit may have left out some columns of these very rows.
+            names = rows.names or numbered_names(rows.shape[1])
+            if rows.names or set(self.features) < set(names):
+                rows = _columns_at(rows, positions_of(self.features, names), self.features)
         if rows.shape[1] != self.n_features:
             raise DataError(
                 f"X has {rows.shape[1]:,} features, but the model expects {self.n_features:,}."
             )
         return rows
+
+    def match(self, X: Any) -> Matrix:
+        """These columns of X, in this order. A categorical one holds positions in its levels."""
+        rows = self.select(X)
+        if rows.levels is None and self.levels is None:
+            return rows
+        if rows.levels == self._matched_levels:
+            return rows
+        columns, numeric = rows.columns(), [None] * self.n_features
+        pairs = zip(rows.levels or numeric, self.levels or numeric, strict=True)
+        for j, (given, wanted) in enumerate(pairs):
+            if given is not None and columns[j].dtype.kind == "f":
+                columns[j] = columns[j].astype(np.int32)
+            if wanted is not None:
+                codes, names = (columns[j], given.names) if given else coded_numbers(columns[j])
+                columns[j] = recoded(codes, names, wanted)
+            elif given is not None:
+                columns[j] = as_numbers(columns[j], given, self.names[j], rows.start)
+        return replace(rows, values=column_rows(columns), levels=self._matched_levels)
+
+    @cached_property
+    def _matched_levels(self) -> tuple[Levels | None, ...] | None:
+        return self.levels and tuple(Levels(names) if names else None for names in self.levels)
+
+    def _from_cells(self, X: Any) -> Any:
+        """Lists or an array of rows that may hold text, as a Matrix."""
+        if isinstance(X, np.ndarray) and X.dtype.kind not in "OUT":
+            return X
+        if (cells := np.array(X, dtype=object)).ndim != 2:
+            return X
+        columns, names = zip(*(coded(np.arange(len(cells)), c) for c in cells.T), strict=True)
+        return Matrix(column_rows(list(columns)), levels=tuple(map(Levels, names)))
 
     def positions_in(self, other: "Schema") -> Array:
         """Where each of these columns stands among the other's."""
@@ -59,6 +121,17 @@ class Schema(Record, tag="Schema"):
             return np.array(positions_of(ours, theirs))
         check_same_width(self.n_features, other.n_features)
         return np.arange(self.n_features)
+
+
+def _columns_at(X: Matrix, positions: list[int], names: tuple[str, ...]) -> Matrix:
+    columns, levels = X.columns(), X.levels and tuple(X.levels[j] for j in positions)
+    return Matrix(
+        column_rows([columns[j] for j in positions]),
+        names,
+        np.broadcast_to(X.is_float32, len(columns))[positions],
+        X.start,
+        levels if levels and any(levels) else None,
+    )
 
 
 def check_same_width(first: int, second: int) -> None:
@@ -75,6 +148,8 @@ class Transform(Record, ABC):
 
     #: The columns that it takes.
     inputs: Schema
+    #: Whether it can be rebuilt from the moments of its outputs, so that fits can be merged.
+    additive: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -96,7 +171,8 @@ class Transform(Record, ABC):
     def apply(self, X: Matrix) -> Matrix:
         """The derived features of X. They are computed block by block, as a pass reads them."""
         values = _DerivedRows(self, X, (X.shape[0], self.outputs.n_features))
-        return Matrix(values, self.outputs.features, bool(np.any(X.is_float32)), X.start)
+        names, is_float32 = self.outputs.features, bool(np.any(X.is_float32))
+        return Matrix(values, names, is_float32, X.start, indicators=self.outputs.indicators)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,15 +1,20 @@
 """Sources of labeled rows. Each can be reduced, batch by batch, to one summary."""
 
+import pickle
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from itertools import chain
+from typing import IO, Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
 from discrim.data.labels import Labels, as_labels, join_labels
+from discrim.data.levels import Levels, coded_numbers, sorted_levels
 from discrim.data.matrix import Matrix, as_matrix, gen_batches
-from discrim.data.schema import check_same_width
+from discrim.data.schema import Schema, Transform, check_same_width
 from discrim.errors import DataError
 from discrim.util.arrays import Array, as_floats, is_sparse, to_host
 
@@ -78,23 +83,84 @@ def map_batches(source: Source, function: Callable[[Batch], Batch]) -> Source:
     return function(source) if isinstance(source, Batch) else _Mapped(source, function)
 
 
-@dataclass
+def transform_batches(source: Source, step: Transform) -> Source:
+    """The source with a transform applied to its rows."""
+    return map_batches(source, partial(_transformed, step))
+
+
+def _transformed(step: Transform, batch: Batch) -> Batch:
+    return replace(batch, X=step.apply(batch.X))
+
+
+def rereadable(source: Source) -> Source:
+    """The source, ready for several passes. Call this before the first of them.
+
+    The batches of an iterator are then written to a temporary file as they are first read.
+    """
+    if isinstance(source, _Mapped):
+        rereadable(source.source)
+    elif isinstance(source, Stream):
+        source.spool()
+    return source
+
+
+def has_levels(source: Source) -> bool:
+    """Whether some columns are not numbers. This takes no pass over the rows."""
+    if isinstance(source, _Mapped):
+        return has_levels(source.source)
+    if isinstance(source, Batch):
+        return source.X.levels is not None
+    return bool(getattr(source, "has_levels", False))
+
+
 class Stream:
     """An iterable of (X, y), (X, y, weights) or (X, y, weights, groups)."""
 
-    batches: Iterable[Any]
-    #: Whether the batches came from an iterator, which has now been read.
-    exhausted: bool = False
+    def __init__(self, batches: Iterable[Any]) -> None:
+        self.batches = batches
+        #: The pass that `has_levels` has begun.
+        self._begun: Iterator[Batch] | None = None
+        self._has_levels: bool | None = None
+        self._exhausted = False
+        self._spool: IO[bytes] | None = None
+        self._n_spooled = 0
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether some columns of the first batch are not numbers."""
+        if self._has_levels is None:
+            batches = self._checked()
+            self._begun = chain(iter([first] if (first := next(batches, None)) else []), batches)
+        return bool(self._has_levels)
+
+    def spool(self) -> None:
+        """Keep the batches of an iterator on disk, as the first pass reads them."""
+        if isinstance(self.batches, Iterator) and not self._exhausted and self._spool is None:
+            self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._spool.close)
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         """Hold one batch at a time."""
-        if self.exhausted:
+        return _fold(self._replayed() if self._exhausted else self._read(), summarize, combine)
+
+    def _read(self) -> Iterator[Batch]:
+        batches, self._begun = self._begun or self._checked(), None
+        self._exhausted = isinstance(self.batches, Iterator)
+        for batch in batches:
+            if self._spool is not None:
+                pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
+                self._n_spooled += 1
+            yield batch
+
+    def _replayed(self) -> Iterator[Batch]:
+        if self._spool is None:
             raise DataError(
                 "This fit reads its rows more than once, and an iterator gives them only once. "
                 "Pass the batches as a list, or as another object that can be iterated again."
             )
-        self.exhausted = isinstance(self.batches, Iterator)
-        return _fold(self._checked(), summarize, combine)
+        self._spool.seek(0)
+        for _ in range(self._n_spooled):
+            yield pickle.load(self._spool)
 
     def _checked(self) -> Iterator[Batch]:
         start, names = 0, None
@@ -103,8 +169,21 @@ class Stream:
             if not paired or np.isscalar(parts[0]):
                 raise DataError("Give labels y beside X, or an iterable of (X, y) batches.")
             batch = as_batch(*parts, wanted=names)
-            yield replace(batch, X=replace(batch.X, start=start))
-            start, names = start + len(batch), names or batch.X.names or ()
+            X = replace(batch.X, start=start)
+            if len(batch) and self._has_levels is None:
+                self._has_levels = X.levels is not None
+            if len(batch):
+                yield replace(batch, X=X if self._has_levels else _numeric(X))
+            start, names = start + len(batch), names or X.names or ()
+
+
+def _numeric(X: Matrix) -> Matrix:
+    """A later batch of columns that were all numeric in the first."""
+    try:
+        return X if X.levels is None else Schema(X.shape[1], X.names).match(X)
+    except DataError as error:
+        remedy = " If it is categorical, give it the type of text in the first batch too."
+        raise DataError(*error.args, remedy) from None
 
 
 def _fold(
@@ -132,6 +211,8 @@ def row_weights(batch: Batch) -> Array:
 
 def concatenate_batches(batches: Sequence[Batch]) -> Batch:
     """The rows of some batches on the host, as one."""
+    if any(batch.X.levels != batches[0].X.levels for batch in batches):
+        batches = _with_common_levels(batches)
     first, blocks = batches[0], [batch.X.block(slice(0, len(batch))) for batch in batches]
     for block in blocks:
         check_same_width(first.X.shape[1], block.shape[1])
@@ -151,6 +232,24 @@ def concatenate_batches(batches: Sequence[Batch]) -> Batch:
         np.concatenate([row_weights(batch) for batch in batches]) if weighted else None,
         Labels(join_labels(groups)) if len(groups) == len(batches) else None,
     )
+
+
+def _with_common_levels(batches: Sequence[Batch]) -> list[Batch]:
+    """The batches, with each categorical column coded by the union of its levels."""
+    matrices, levels = [batch.X for batch in batches], list[Levels | None]()
+    for X in matrices:
+        check_same_width(matrices[0].shape[1], X.shape[1])
+    for j in range(matrices[0].shape[1]):
+        found = [X.levels[j] if X.levels else None for X in matrices]
+        if (known := next(filter(None, found), None)) is not None:
+            names = (
+                own.names if own else coded_numbers(X.columns()[j])[1]
+                for own, X in zip(found, matrices, strict=True)
+            )
+            known = known._replace(names=sorted_levels(chain.from_iterable(names)))
+        levels.append(known)
+    schema = Schema(len(levels), None, tuple(own.names if own else None for own in levels))
+    return [replace(b, X=replace(schema.match(b.X), levels=tuple(levels))) for b in batches]
 
 
 def no_rows() -> DataError:
@@ -175,7 +274,7 @@ def as_batch(
                 "Their lengths must be equal."
             )
     if batch.X.shape[1] == 0:
-        raise DataError("X has no features: it needs at least one column of numbers.")
+        raise DataError("X has no features: it needs at least one column.")
     return batch
 
 

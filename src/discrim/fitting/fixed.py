@@ -6,6 +6,7 @@ from discrim.methods.task import Task
 from discrim.model.model import Model
 from discrim.model.priors import as_priors
 from discrim.moments import check_two_classes
+from discrim.preprocessing.categories import categories
 from discrim.registry import resolve
 from discrim.resampling.folds import TrainingSet
 from discrim.settings import Settings
@@ -14,6 +15,8 @@ from discrim.util.threads import blas_for
 
 def preprocessed(settings: Settings, data: TrainingSet, *, supervised: bool) -> TrainingSet:
     """The training set after the settings' supervised steps, or after their other steps."""
+    if not supervised:
+        data = categories(settings, data)
     for step in settings.steps:
         if step.supervised == supervised:
             data = resolve(step.function)(settings, data)

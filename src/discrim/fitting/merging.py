@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from discrim.data.dataset import in_units, labeled_rows
+from discrim.data.dataset import as_source, in_units, labeled_rows
 from discrim.data.units import Units, conversions
 from discrim.errors import DataError, Keyword, Note, Unsupported, warn
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
 from discrim.model.model import Model, as_model
-from discrim.moments import Moments
+from discrim.moments import Moments, coded_moments
 from discrim.settings import Settings
 from discrim.util.arrays import is_dask
 from discrim.util.text import listing
@@ -86,8 +86,8 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     known = _additive_moments(model)
     if not isinstance(X, Moments):
         rows = in_units(labeled_rows(X, y, sample_weight), model.inputs.units)
-        X = model.inputs.match(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
-        X = Moments.of(X, rows.y, rows.weights, scatter=known.scatter)
+        X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
+        X = coded_moments(as_source(X, rows.y, rows.weights), known.scatter, columns=model.inputs)
     return _refit(model, known + X).with_units(model.inputs.units)
 
 
@@ -96,7 +96,7 @@ def _additive_moments(model: Model) -> Moments:
         raise Unsupported(
             "A model built from parameters has no moments, so rows cannot be added to it."
         )
-    if model.preprocess:
+    if not all(step.additive for step in model.preprocess):
         raise Unsupported(
             f"The preprocessing of {model.settings} was fitted to its own rows, so others "
             "cannot be added. Fit all the rows together."

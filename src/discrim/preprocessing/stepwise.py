@@ -127,8 +127,9 @@ class ColumnSelection(Transform, tag="ColumnSelection"):
 
     @cached_property
     def outputs(self) -> Schema:
-        names = tuple(self.inputs.names[j] for j in self.columns) or ("(no feature selected)",)
-        return Schema(len(names), names)
+        if not len(self.columns):
+            return Schema(1, ("(no feature selected)",))
+        return self.inputs.take(self.columns)
 
     def transform(self, rows: Array) -> Array:
         return rows[:, self.columns] if len(self.columns) else np.ones((len(rows), 1))

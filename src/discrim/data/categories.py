@@ -1,0 +1,287 @@
+"""Which columns are categorical predictors, and with which levels. One pass counts the levels."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from discrim.data.frames import numbered_names
+from discrim.data.indicators import Indicators, indicator_schema
+from discrim.data.levels import EMPTY, OTHER, coded_numbers, number_of, sorted_levels
+from discrim.data.schema import Schema, check_same_width
+from discrim.data.sources import Batch, Source, has_levels, map_batches, rereadable
+from discrim.errors import DataError, Keyword, Note
+from discrim.util.arrays import Array
+from discrim.util.text import listing, quoted
+from discrim.util.threads import parallel_map
+
+#: The most indicators that the columns of many levels share.
+MAX_INDICATORS = 3000
+#: A column of up to this many levels keeps them all. One of more pools those with too few rows.
+_FEW_LEVELS, _FEWEST_ROWS = 100, 10
+#: Up to this many distinct values may be the steps of a scale, and not measurements.
+_FEW_VALUES = 12
+#: A count that spans batches forgets its rarest levels beyond this many.
+_MOST_COUNTED = 200_000
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+
+
+@dataclass
+class _Tally:
+    """The levels of a column."""
+
+    kind: str
+    #: Each level's rows. A weight above 1 counts as so many.
+    sizes: Counter[str]
+    weights: Counter[str]
+    #: The class of each level, unless some level occurs in two.
+    classes: dict[str, Any] | None
+    #: Whether some batch had numbers in this column, which went uncounted.
+    incomplete: bool = False
+
+
+class _Survey(NamedTuple):
+    names: tuple[str, ...] | None
+    tallies: list[_Tally | None]
+
+
+class Coding(NamedTuple):
+    """Rows with only the predictors, the transform of their levels if they have any, and notes."""
+
+    source: Source
+    step: Indicators | None = None
+    notes: tuple[Note, ...] = ()
+
+
+def code_categories(
+    source: Source,
+    categorical: Collection[str | int] = (),
+    max_indicators: int = MAX_INDICATORS,
+) -> Coding:
+    """Find the categorical predictors. `categorical` names columns that are so in any case."""
+    if not (categorical or has_levels(source)):
+        return Coding(source)
+    source = rereadable(source)
+    survey = source.reduce(partial(_survey, categorical), _joined)
+    if mixed := [j for j, tally in enumerate(survey.tallies) if tally and tally.incomplete]:
+        survey = source.reduce(partial(_survey, [*categorical, *mixed]), _joined)
+    names = survey.names or numbered_names(len(survey.tallies))
+    named = _positions(categorical, survey.names, len(names))
+    tallies: dict[str, _Tally | None] = {}
+    left_out: dict[str, list[str]] = {}
+    for j, (name, tally) in enumerate(zip(names, survey.tallies, strict=True)):
+        if tally is None or (j in named and tally.kind != "date"):
+            tallies[name] = tally
+        elif _holds_numbers(name, tally):
+            tallies[name] = None
+        elif reason := _why_no_predictor(tally, alone=len(names) == 1):
+            left_out.setdefault(reason, []).append(name)
+        else:
+            tallies[name] = tally
+    notes = [
+        Note("not-a-predictor", f"Left out {listing('column', which)}: {why}.", subjects=which)
+        for why, which in left_out.items()
+    ]
+    if not tallies:
+        raise DataError("No column is a predictor. ", " ".join(notes))
+    notes += _pool_rare_levels(tallies, max_indicators)
+    return _coding(source, tallies, bool(survey.names or left_out), notes)
+
+
+def code_like(source: Source, known: Schema) -> Coding:
+    """Code more rows of some known columns. They may bring new levels."""
+    if known.levels is None:
+        is_mixed = has_levels(source)
+        return Coding(map_batches(source, partial(_matched, known)) if is_mixed else source)
+    source = rereadable(source)
+    pairs = list(zip(known.names, known.levels, strict=True))
+    survey = source.reduce(partial(_survey_like, known), _joined)
+    tallies = {
+        name: survey.tallies[j] if levels else None for j, (name, levels) in enumerate(pairs)
+    }
+    for name, levels in pairs:
+        if levels and (tally := tallies[name]) and OTHER in levels:
+            _pool(tally, set(levels))
+    notes = _pool_rare_levels(tallies, MAX_INDICATORS, dict(pairs))
+    return _coding(source, tallies, known.features is not None, notes)
+
+
+def _coding(
+    source: Source, tallies: dict[str, _Tally | None], named: bool, notes: Sequence[Note]
+) -> Coding:
+    levels = tuple(tally and sorted_levels(tally.sizes) for tally in tallies.values())
+    inputs = Schema(
+        len(tallies), tuple(tallies) if named else None, levels if any(levels) else None
+    )
+    source = map_batches(source, partial(_matched, inputs))
+    if inputs.levels is None:
+        return Coding(source, None, tuple(notes))
+    weights = {name: t.weights for name, t in zip(inputs.names, tallies.values(), strict=True) if t}
+    totals = {name: sum(own.values()) for name, own in weights.items()}
+    means = [
+        0.0 if found is None else weights[found.column][found.level] / totals[found.column]
+        for found in indicator_schema(inputs).indicators or ()
+    ]
+    return Coding(source, Indicators(inputs, np.array(means)), tuple(notes))
+
+
+def _matched(inputs: Schema, batch: Batch) -> Batch:
+    return replace(batch, X=inputs.match(batch.X))
+
+
+def _positions(columns: Collection[str | int], names: Sequence[str] | None, d: int) -> set[int]:
+    """The positions of some columns, given by name or by position."""
+    position: dict[str | int, int] = {j: j for j in range(d)}
+    position |= {name: j for j, name in enumerate(names or numbered_names(d))}
+    if absent := [column for column in columns if column not in position]:
+        raise DataError(
+            Keyword("categorical"), f" names {listing('column', absent)}, which the data lacks."
+        )
+    return {position[column] for column in columns}
+
+
+def _survey_like(known: Schema, batch: Batch) -> _Survey:
+    categorical = [j for j, levels in enumerate(known.levels or ()) if levels]
+    return _survey(categorical, replace(batch, X=known.select(batch.X)))
+
+
+def _survey(categorical: Collection[str | int], batch: Batch) -> _Survey:
+    X = batch.X
+    named, columns = _positions(categorical, X.names, X.shape[1]), X.columns()
+    kept = slice(None) if batch.weights is None else batch.weights > 0
+    y, weights = batch.y.values[kept], None if batch.weights is None else batch.weights[kept]
+
+    def tally(j: int) -> _Tally | None:
+        kind: str = "category"
+        if X.levels and (levels := X.levels[j]):
+            codes, names, kind = columns[j][kept], levels.names, levels.kind
+        elif j in named:
+            codes, names = coded_numbers(columns[j][kept])
+        else:
+            return None
+        codes = codes.astype(np.intp, copy=False)
+        sizes = totals = np.bincount(codes, weights)
+        if weights is not None:
+            sizes = np.maximum(totals, np.bincount(codes))
+        present = np.flatnonzero(sizes)
+        found = [names[code] for code in present]
+        classes = None
+        # The first rows nearly always show that some level occurs in two classes.
+        is_possible = _labels_by_code(codes[:256], y[:256]) is not None
+        if is_possible and (labels := _labels_by_code(codes, y)) is not None:
+            decoded = replace(batch.y, values=labels[present]).decoded()
+            classes = dict(zip(found, decoded.tolist(), strict=True))
+        counted = (
+            Counter(dict(zip(found, c[present].tolist(), strict=True))) for c in (sizes, totals)
+        )
+        return _Tally(kind, next(counted), next(counted), classes)
+
+    positions = range(X.shape[1])
+    tallies = parallel_map(tally, positions) if len(y) > 1 << 16 else map(tally, positions)
+    return _Survey(X.names, list(tallies))
+
+
+def _labels_by_code(codes: Array, y: Array) -> Array | None:
+    """The label of each code, if the codes determine the labels."""
+    rows = np.zeros(codes.max() + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return y[rows] if np.array_equal(y[rows][codes], y) else None
+
+
+def _joined(a: _Survey, b: _Survey) -> _Survey:
+    check_same_width(len(a.tallies), len(b.tallies))
+    pairs = zip(a.tallies, b.tallies, strict=True)
+    return _Survey(a.names or b.names, [_joined_tally(*pair) for pair in pairs])
+
+
+def _joined_tally(a: _Tally | None, b: _Tally | None) -> _Tally | None:
+    if a is None or b is None:
+        known = a or b
+        return known and replace(known, incomplete=known.kind != "date")
+    sizes, weights, classes = a.sizes + b.sizes, a.weights + b.weights, None
+    if len(sizes) > _MOST_COUNTED:
+        sizes = Counter(dict(sizes.most_common(_MOST_COUNTED // 2)))
+        weights = Counter({level: weights[level] for level in sizes})
+    elif a.classes is not None and b.classes is not None:
+        classes = a.classes | b.classes
+        classes = classes if classes == b.classes | a.classes else None
+    # A column with only empty cells may have any type.
+    kind = b.kind if set(a.sizes) == {EMPTY} and a.kind != "date" else a.kind
+    return _Tally(kind, sizes, weights, classes, a.incomplete or b.incomplete)
+
+
+def _holds_numbers(name: str, tally: _Tally) -> bool:
+    """Whether a text column is measurements. A few words among those are a mistake."""
+    if tally.kind != "text":
+        return False
+    filled = {level: size for level, size in tally.sizes.items() if level}
+    words = [level for level in filled if number_of(level) is None]
+    n_numbers = len(filled) - len(words)
+    if any(re.match(r"0\d+$", level) for level in filled) or n_numbers < 2:
+        return False
+    in_words = sum(filled[word] for word in words)
+    is_scale = n_numbers <= _FEW_VALUES and not any("." in level for level in filled)
+    if not words:
+        return not is_scale
+    if in_words > (0.02 if is_scale else 0.25) * sum(filled.values()):
+        return False
+    raise DataError(
+        f"Column {quoted(name)} holds numbers, but also {listing('value', words)}. Correct such "
+        "cells or make them empty. If the column is categorical, name it in ",
+        Keyword("categorical"),
+        ".",
+    )
+
+
+def _why_no_predictor(tally: _Tally, alone: bool) -> str | None:
+    levels = [level for level in tally.sizes if level]
+    sizes = np.array([tally.sizes[level] for level in levels])
+    n_filled, n_single = sizes.sum(), np.count_nonzero(sizes < 2)
+    is_text = tally.kind == "text"
+    if tally.kind == "date" or (is_text and levels and all(map(_DATE.fullmatch, levels))):
+        return "dates or times"
+    if not levels:
+        return "every cell is empty"
+    if is_text and n_filled < min(tally.sizes[EMPTY] / 4, 4 * len(levels)):
+        return "mostly empty, with remarks that hardly repeat"
+    if n_single > n_filled / 2 and (len(levels) > _FEW_VALUES or n_single == len(levels) > 2):
+        return "values that hardly repeat, as in identifiers or free text"
+    is_label = tally.classes is not None and len(set(tally.classes.values())) == len(tally.sizes)
+    if is_label and len(tally.sizes) > 1 and not alone:
+        return "one value for each class, so another spelling of the label"
+    return None
+
+
+def _pool_rare_levels(
+    tallies: dict[str, _Tally | None],
+    max_indicators: int,
+    known: dict[str, tuple[str, ...] | None] | None = None,
+) -> list[Note]:
+    """Pool the rarest levels of the columns that have many. `known` levels are kept."""
+    many = {name: t for name, t in tallies.items() if t and len(t.sizes) > _FEW_LEVELS}
+    notes = []
+    for n_done, name in enumerate(sorted(many, key=lambda name: len(many[name].sizes))):
+        sizes = many[name].sizes
+        room = max(_FEW_LEVELS, max_indicators // (len(many) - n_done))
+        by_size = sorted(sizes, key=lambda level: (-sizes[level], level))
+        kept = {level for level in by_size[:room] if sizes[level] >= _FEWEST_ROWS}
+        kept |= sizes.keys() & ((known or {}).get(name) or ())
+        max_indicators -= len(kept)
+        if (n_pooled := len(sizes) - len(kept)) > 1:
+            text = (
+                f"Column {quoted(name)} has {len(sizes):,} levels. The {n_pooled:,} with the "
+                f"fewest rows were pooled into one, {quoted(OTHER)}."
+            )
+            notes.append(Note("levels-pooled", text, subjects=[name]))
+            _pool(many[name], kept)
+    return notes
+
+
+def _pool(tally: _Tally, kept: set[str]) -> None:
+    for counter in (tally.sizes, tally.weights):
+        if rare := sorted(counter.keys() - kept - {OTHER}):
+            counter[OTHER] += sum(counter.pop(level) for level in rare)
