@@ -75,8 +75,8 @@ def test_refusals_name_the_column(frame):
     model = discrim.fit(frame(COLUMNS), y, "lda")
     with pytest.raises(DataError, match="lacks columns 'b', 'c', 'd'"):
         model.predict(frame({"a": [1.0]}))
-    with pytest.raises(DataError, match="numbers, unlike column 'note'"):
-        discrim.fit(frame({**COLUMNS, "note": TEXTS}), y, "lda")
+    with pytest.raises(DataError, match="Column 'a' must hold numbers, but row 0"):
+        model.predict(frame({**COLUMNS, "a": TEXTS}))
     holed = frame({"a": [1.0, 2], "b": [1.0, 2], "c": [1, None], "d": [True, False]})
     with pytest.raises(DataError, match="missing.*row 1, column 'c'"):
         model.predict(holed)

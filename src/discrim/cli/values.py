@@ -18,6 +18,8 @@ def number_or_word(text: str | None) -> float | str | None:
 
 def typed(value: Any, values: Values) -> Any:
     """An option's value as Python takes it. The library checks it."""
+    if values.type is list:
+        return [name.strip() for names in value for name in names.split(",")]
     return number_or_word(value) if values.type is str else value
 
 

@@ -113,7 +113,7 @@ def code_like(source: Source, known: Schema) -> Coding:
 def _coding(
     source: Source, tallies: dict[str, _Tally | None], named: bool, notes: Sequence[Note]
 ) -> Coding:
-    levels = tuple(tally and sorted_levels(tally.sizes) for tally in tallies.values())
+    levels = tuple(sorted_levels(tally.sizes) if tally else None for tally in tallies.values())
     inputs = Schema(
         len(tallies), tuple(tallies) if named else None, levels if any(levels) else None
     )

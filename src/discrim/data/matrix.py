@@ -141,11 +141,11 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
     if not isinstance(X, np.ndarray) and hasattr(type(X), "columns"):
         from discrim.data.frames import read_frame
 
-        values, names, is_float32, levels = read_frame(X, wanted)
-        return Matrix(values, names, is_float32, levels=levels)
+        rows, names, is_float32, levels = read_frame(X, wanted)
+        return Matrix(rows, names, is_float32, levels=levels)
     if on_device(X) and not supports_float64(X):
         X = to_host(X)
-    values = X if is_sparse(X) or on_device(X) else _as_array(X)
+    values: Any = X if is_sparse(X) or on_device(X) else _as_array(X)
     if values.ndim != 2:
         raise DataError(
             f"X must have two dimensions, rows by features, but its shape is "

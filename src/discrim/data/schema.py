@@ -100,7 +100,9 @@ class Schema(Record, tag="Schema"):
 
     @cached_property
     def _matched_levels(self) -> tuple[Levels | None, ...] | None:
-        return self.levels and tuple(Levels(names) if names else None for names in self.levels)
+        if self.levels is None:
+            return None
+        return tuple(Levels(names) if names else None for names in self.levels)
 
     def _from_cells(self, X: Any) -> Any:
         """Lists or an array of rows that may hold text, as a Matrix."""
