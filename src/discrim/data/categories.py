@@ -115,7 +115,7 @@ def _coding(
 ) -> Coding:
     levels = tuple(sorted_levels(tally.sizes) if tally else None for tally in tallies.values())
     inputs = Schema(
-        len(tallies), tuple(tallies) if named else None, levels if any(levels) else None
+        len(tallies), tuple(tallies) if named else None, levels=levels if any(levels) else None
     )
     source = map_batches(source, partial(_matched, inputs))
     if inputs.levels is None:

@@ -119,4 +119,4 @@ def columns_behind(derived: Schema) -> Schema:
             own = [level for level in indicator[1:] if level is not None]
             columns.setdefault(indicator.column, []).extend(own)
     levels = tuple(sorted_levels(found) or None for found in columns.values())
-    return Schema(len(columns), tuple(columns), levels)
+    return Schema(len(columns), tuple(columns), levels=levels)

@@ -248,7 +248,7 @@ def _with_common_levels(batches: Sequence[Batch]) -> list[Batch]:
             )
             known = known._replace(names=sorted_levels(chain.from_iterable(names)))
         levels.append(known)
-    schema = Schema(len(levels), None, tuple(own.names if own else None for own in levels))
+    schema = Schema(len(levels), levels=tuple(own.names if own else None for own in levels))
     return [replace(b, X=replace(schema.match(b.X), levels=tuple(levels))) for b in batches]
 
 
