@@ -91,3 +91,16 @@ def oracle_posterior(X, y, method, new=None, **options):
     joint = oracle_log_joint(X if new is None else new, *oracle_gaussians(X, y, method, **options))
     odds = np.exp(joint - joint.max(axis=1, keepdims=True))
     return odds / odds.sum(axis=1, keepdims=True)
+
+
+def cancer():
+    """The part of scikit-learn's breast cancer data that `reference/proc.R` uses."""
+    from sklearn.datasets import load_breast_cancer
+
+    bundled = load_breast_cancer()
+    return bundled.data[:, [1, 4, 8, 10]], bundled.target_names[bundled.target]
+
+
+def proc():
+    """What R's pROC and MASS answer, as `reference/proc.R` recorded it."""
+    return json.loads((ROOT / "tests" / "reference" / "proc.json").read_text("utf-8"))

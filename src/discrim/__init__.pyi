@@ -9,6 +9,8 @@ from .estimators import NaiveBayes as NaiveBayes
 from .estimators import Perceptron as Perceptron
 from .estimators import QuadraticDiscriminant as QuadraticDiscriminant
 from .estimators import RegularizedDiscriminant as RegularizedDiscriminant
+from .evaluation import Cutoff as Cutoff
+from .evaluation import Diagnosis as Diagnosis
 from .evaluation import Evaluation as Evaluation
 from .evaluation import cross_validate as cross_validate
 from .evaluation import leave_one_out as leave_one_out

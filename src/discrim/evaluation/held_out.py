@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -13,15 +14,16 @@ from discrim.backends.portable import rows_by_class
 from discrim.backends.scoring import compute_scores, predict_labels
 from discrim.data.labels import Labels
 from discrim.data.matrix import Matrix, gen_batches
-from discrim.data.sources import Batch, Source, has_rows, no_rows
-from discrim.errors import DataError, Note
+from discrim.data.sources import Batch, Source, has_rows, no_rows, row_weights
+from discrim.errors import DataError, Note, Unsupported
+from discrim.evaluation.copies import dependent_rows
 from discrim.evaluation.downdates import Downdate, removal
 from discrim.evaluation.result import Evaluation
 from discrim.fitting.pipeline import fit_model
 from discrim.fitting.request import FitRequest, check_rank
 from discrim.model.classifier import Classifier
 from discrim.model.model import Model
-from discrim.model.priors import as_priors
+from discrim.model.priors import as_costs, as_priors
 from discrim.moments import check_two_classes
 from discrim.registry import Scatter, resolve
 from discrim.resampling.folds import Fold, Folds, TrainingSet
@@ -61,61 +63,107 @@ class CrossValidator:
 
     def __init__(self, request: FitRequest, test_indices: Array | None = None) -> None:
         """`test_indices` are the rows to predict, in order, if not all."""
+        self.request = request
         self.settings, self.origin, spec = request.settings, request.origin, request.settings.spec
         if not spec.can_hold_out:
             raise DataError(
                 f"{self.settings} needs all its rows, so none can be held out. Use least-squares."
             )
-        if self.settings["calibrate"]:
+        if self.settings["calibrate"] and not spec.has_probabilities:
+            # It would calibrate only rejection, which is not evaluated.
             self.settings = self.settings.with_options(calibrate=None)
         self.rows, self.test_indices = rows_in_memory(request.source), test_indices
         self.scatter: Scatter = "diagonal" if spec.tune else self.settings.scatter
         data = TrainingSet(self.rows, check_labels=True)
         self.moments = data.moments(self.scatter)
         check_two_classes(self.moments)
-        #: The fit to all the rows, unless it would have to be tuned or preprocessed.
+        #: The fit to all the rows, unless it would have to be tuned, calibrated or preprocessed.
         self.model = None
-        if not (spec.tune or self.settings.steps):
+        if not (spec.tune or self.settings["calibrate"] or self.settings.steps):
             self.model = fit_model(
                 self.settings, replace(data, known_moments=self.moments), request.priors
             )
             check_rank(self.model)
         priors = "equal" if self.settings.priors == "equal" else request.priors
         self.priors = as_priors(priors, self.moments.classes, self.moments.weights)
+        self.costs = None
+        if request.costs is not None:
+            if not spec.has_probabilities:
+                raise Unsupported(f"{self.settings} has no probabilities to weigh costs by.")
+            self.costs = as_costs(request.costs, self.moments.classes)
+
+    @cached_property
+    def units(self) -> Array | None:
+        """Each row's group or set of copies, or None if the rows are independent."""
+        return dependent_rows(self.rows)
 
     def k_fold(self, n_folds: int, seed: int) -> Evaluation:
         """Each fold takes its own default priors."""
         rows, unit = self.rows, self.origin.group
         assignment = stratified_folds(rows, n_folds, seed, whole_rows=True)
         if (n_folds := int(assignment.max()) + 1) < 2:
-            raise DataError(
-                f"All rows are in one {unit}, so none can be held out. Give at least two."
-            )
+            raise self._one_group()
         found, priors = self._room("C"), None if self.settings.priors == "shares" else self.priors
         self._refit(found, Folds(rows, assignment, n_folds, self.scatter), priors)
-        if rows.groups is None:
-            return self._evaluation(found, f"{n_folds:,}-fold cross-validation", assignment)
-        groups = encode(rows.groups, rows.X, "group").codes
+        scheme = f"{n_folds:,}-fold cross-validation"
         return self._evaluation(
-            found, f"{n_folds:,}-fold cross-validation by {unit}", assignment, groups
+            found, scheme if rows.groups is None else f"{scheme} by {unit}", assignment
         )
 
     def leave_one_out(self, most_refits: int) -> Evaluation | None:
-        """Every fit takes the priors of the whole data. None if it would take too many fits."""
-        closed_form = self.settings.spec.leave_one_out
-        downdate = resolve(closed_form)(self.model) if closed_form and self.model else None
+        """Leave out each row, with its group or its copies. None if that takes too many fits.
+
+        Every fit takes the priors of the whole data.
+        """
+        grouped, closed_form = self.rows.groups is not None, self.settings.spec.leave_one_out
+        downdate = None
+        if closed_form and self.model and not grouped:
+            downdate = resolve(closed_form)(self.model)
+        if downdate and self.units is not None:
+            return self._leave_copies_out(self.units, most_refits)
         # The closed forms give their scores class by class, so "F" spares a transposition.
         found = self._room("F" if downdate and not downdate.by_class else "C")
         pending = self._downdate(found, downdate) if downdate else np.arange(len(found.index))
-        if len(pending) > most_refits:
-            return None
         if len(pending):
-            assignment = np.full(len(self.rows), NO_FOLD)
-            assignment[self._rows_at(pending)] = np.arange(len(pending))
-            self._refit(
-                found, Folds(self.rows, assignment, len(pending), self.scatter), self.priors
-            )
-        return self._evaluation(found, "leave-one-out")
+            units = np.arange(len(self.rows)) if self.units is None else self.units
+            held = np.unique(units[self._rows_at(pending)])
+            if len(held) > most_refits:
+                return None
+            if grouped and not np.ptp(units):
+                raise self._one_group()
+            assignment = np.where(np.isin(units, held), np.searchsorted(held, units), NO_FOLD)
+            self._refit(found, Folds(self.rows, assignment, len(held), self.scatter), self.priors)
+        return self._evaluation(found, self._leave_one_out_scheme)
+
+    @property
+    def _leave_one_out_scheme(self) -> str:
+        if self.rows.groups is not None:
+            return f"leave-one-{self.origin.group}-out"
+        return "leave-one-out" if self.units is None else "leave-one-out with copies"
+
+    def _leave_copies_out(self, units: Array, most_refits: int) -> Evaluation | None:
+        """A row with all its copies is one row of their total weight, which has a closed form."""
+        _, first, units = np.unique(units, return_index=True, return_inverse=True)
+        weights = row_weights(self.rows)
+        first[units[weights > 0]] = np.flatnonzero(weights > 0)
+        distinct = replace(self.rows[first], weights=np.bincount(units, weights))
+        tested, places = np.unique(self._tested(units), return_inverse=True)
+        validator = CrossValidator(self.request._replace(source=distinct), tested)
+        validator.units = None
+        if (result := validator.leave_one_out(most_refits)) is None:
+            return None
+        posterior = None if result.posterior is None else result.posterior[places]
+        found = _Predictions(result.index[places], posterior)
+        return replace(
+            self._evaluation(found, self._leave_one_out_scheme),
+            data_notes=result.data_notes,
+            fold_notes=result.fold_notes,
+        )
+
+    def _one_group(self) -> DataError:
+        return DataError(
+            f"All rows are in one {self.origin.group}, so none can be held out. Give at least two."
+        )
 
     def _room(self, order: Literal["C", "F"]) -> "_Predictions":
         n, n_classes = len(self._tested(self.rows.y.values)), len(self.priors)
@@ -194,14 +242,12 @@ class CrossValidator:
         return values if self.test_indices is None or values is None else values[self.test_indices]
 
     def _evaluation(
-        self,
-        found: "_Predictions",
-        scheme: str,
-        folds: Array | None = None,
-        groups: Array | None = None,
+        self, found: "_Predictions", scheme: str, folds: Array | None = None
     ) -> Evaluation:
         weights = self._tested(self.rows.weights)
         notes = (*(self.model.info.notes if self.model else ()), *found.notes)
+        if self.costs is not None:
+            found.index = (found.posterior @ self.costs).argmin(axis=1).astype(np.int32)
         return Evaluation(
             classes=self.moments.classes,
             scheme=scheme,
@@ -209,11 +255,13 @@ class CrossValidator:
             index=found.index,
             posterior=found.posterior,
             weights=None if weights is None else weights.copy(),
-            groups=self._tested(groups),
+            groups=self._tested(self.units),
             folds=self._tested(folds),
             selected=tuple(found.selected),
             data_notes=notes,
             fold_notes=_new_notes(found.fold_notes, notes),
+            priors=None if self.request.priors is None else self.priors,
+            costs=self.costs,
         )
 
 

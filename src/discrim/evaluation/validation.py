@@ -18,7 +18,9 @@ def leave_one_out(
     y: Any = None,
     method: str = "auto",
     *,
+    groups: Any = None,
     priors: Any = None,
+    costs: Any = None,
     sample_weight: Any = None,
     **options: Any,
 ) -> Evaluation:
@@ -26,12 +28,18 @@ def leave_one_out(
 
     Unshrunk lda and qda, minimum distance, isotropic, diagonal, naive Bayes and least squares have
     a closed form. Other methods, and rows whose removal calls for a remedy, are fitted anew, up to
-    20,000 times.
+    20,000 times. Copies of a row are left out with it, unless they are few enough to be chance
+    ties.
 
     Parameters
     ----------
-    X, y, method, priors, sample_weight
-        As for `fit`, with the rows in memory. A row is left out with all its weight.
+    X, y, method
+        As for `fit`, with the rows in memory.
+    groups : array-like of shape (n_samples,), optional
+        Labels of rows that are not independent. Each group is left out whole. The default is the
+        groups of a `Table` or `Areas`.
+    priors, costs, sample_weight
+        As for `fit`. A row is left out with all its weight.
     **options
         As for `fit`.
 
@@ -46,7 +54,8 @@ def leave_one_out(
     array([ 70,  83, 133])
     """
     y, method = method_and_labels(y, method)
-    request = FitRequest.of(labeled_rows(X, y, sample_weight), method, priors, options)
+    rows = labeled_rows(X, y, sample_weight, groups)
+    request = FitRequest.of(rows, method, priors, options, costs)
     result = CrossValidator(request).leave_one_out(MAX_REFITS)
     if result is None:
         raise DataError(
@@ -66,6 +75,7 @@ def cross_validate(
     groups: Any = None,
     seed: int = 0,
     priors: Any = None,
+    costs: Any = None,
     sample_weight: Any = None,
     **options: Any,
 ) -> Evaluation:
@@ -81,7 +91,7 @@ def cross_validate(
         Labels of rows that are not independent. A group stays in one fold.
     seed : int, default 0
         Seeds the folds, and the method if it takes a seed.
-    priors, sample_weight
+    priors, costs, sample_weight
         As for `fit`.
     **options
         As for `fit`.
@@ -98,7 +108,8 @@ def cross_validate(
     """
     check_folds(folds, seed)
     y, method = method_and_labels(y, method)
-    request = FitRequest.of(labeled_rows(X, y, sample_weight, groups), method, priors, options)
+    rows = labeled_rows(X, y, sample_weight, groups)
+    request = FitRequest.of(rows, method, priors, options, costs)
     result = CrossValidator(request.seeded(seed)).k_fold(folds, seed)
     warn(result.notes)
     return result
