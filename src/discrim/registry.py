@@ -214,6 +214,17 @@ METHODS = {
         tune=_TUNE,
         adaptive=True,
     ),
+    "flexible": Method(
+        "least squares on a kernel basis, for boundaries of any shape",
+        fit="methods.flexible.fit:flexible",
+        scatter="diagonal",
+        options=("priors", "seed"),
+        # It tunes itself, on the folds of its task.
+        tune="fitting.fixed:fit_fixed",
+        additive=False,
+        adaptive=True,
+        has_density=False,
+    ),
     "minimum-distance": Method(
         "the nearest class mean",
         fit="methods.gaussian:nearest_centroid",

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from discrim.backends import dispatch, portable
+from discrim.backends import dispatch, evaluated, portable
 from discrim.backends.outputs import UNRANKED, Output, Scored, Scorer, finish
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.errors import DataError
@@ -102,7 +102,7 @@ class _Composed:
 
 
 def _plan(rule: Rule, X: Matrix, output: Output) -> tuple[Scorer[Any], Matrix, list[slice]]:
-    backend: Scorer[Any] = _Composed()
+    backend: Scorer[Any] = _Composed() if isinstance(rule, ComposedRule) else evaluated
     if isinstance(rule, PrimitiveRule):
         backend = dispatch.for_scores(rule, X.values, output)
     # A linear rule adds up the parts of a sparse cell by itself, which spares a pass or a sort.
@@ -116,7 +116,7 @@ def _run(backend: Scorer[Any], fill: Callable[[slice], None], runs: list[slice])
         for rows in runs:
             fill(rows)
     else:
-        parallel_map(fill, runs)
+        parallel_map(fill, runs, uses_blas=backend is evaluated or isinstance(backend, _Composed))
 
 
 def _ambiguous(best: AnyArray) -> Array | None:

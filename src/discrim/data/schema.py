@@ -49,6 +49,15 @@ class Schema(Record, tag="Schema"):
         """A name for each column: its own, or x1, x2 and so on."""
         return self.features or tuple(f"x{j + 1}" for j in range(self.n_features))
 
+    def by_column(self, values: Array) -> dict[str, float]:
+        """Totals of a value for each feature, greatest first. Indicators count for their column."""
+        totals: dict[str, float] = {}
+        indicators = self.indicators or (None,) * self.n_features
+        for name, indicator, value in zip(self.names, indicators, values.tolist(), strict=True):
+            column = name if indicator is None else indicator.column
+            totals[column] = totals.get(column, 0.0) + value
+        return dict(sorted(totals.items(), key=lambda item: -item[1]))
+
     @cached_property
     def is_indicator(self) -> Array:
         """Which features are indicators of levels."""

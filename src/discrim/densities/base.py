@@ -118,6 +118,14 @@ class Estimate(Record, ABC):
         """Its own canonical axes. None leaves them to the pooled covariance of the moments."""
         return None
 
+    def canonical_space(self) -> "tuple[Rule, Estimate] | None":
+        """If the canonical scores are not linear: their rule, and this estimate in their terms."""
+        return None
+
+    def describe(self) -> list[str]:
+        """Lines for a model's summary."""
+        return []
+
     def distance_rule(self) -> QuadraticRule | None:
         """The rule whose scores are −½ of the squared distances, if those are quadratic."""
         return None

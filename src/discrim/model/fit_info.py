@@ -36,6 +36,8 @@ class FitInfo(Record, tag="FitInfo"):
     ranking: tuple[Candidate, ...] = ()
     #: The positions of the features that stepwise selection chose, in their order of entry.
     selected: Annotated[Array, "count r"] | None = None
+    #: Each derived feature's share of a learned metric.
+    importances: Annotated[Array, "nonnegative d"] | None = None
 
     def _check(self, sizes: Sizes) -> None:
         ensure(sizes.get("E", 1) and sizes.get("S", 1), "an empty record of the fit")

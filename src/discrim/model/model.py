@@ -29,7 +29,7 @@ from discrim.model.policy import DecisionPolicy
 from discrim.model.priors import as_costs, as_priors
 from discrim.model.summary import describe_model
 from discrim.moments import Moments
-from discrim.rules.base import LinearRule, PolynomialRule
+from discrim.rules.base import LinearRule, PolynomialRule, Rule
 from discrim.settings import Settings, prior_kind
 from discrim.util.arrays import AnyArray, Array, is_dask
 from discrim.util.records import Record, Sizes, ensure
@@ -126,6 +126,16 @@ class Model(Record, tag="Model"):
     def ranking(self) -> tuple[Candidate, ...]:
         """What tuning compared, with its choice first and the rest by error."""
         return self.info.ranking
+
+    @property
+    def importances(self) -> dict[str, float]:
+        """Each column's share of the metric that `flexible` learned, the greatest first."""
+        if self.info.importances is None:
+            raise Unsupported(
+                f"{self.method} learns no metric, so it has no importances. Use stepwise to rank "
+                "its features, or the method flexible."
+            )
+        return self.derived.by_column(self.info.importances)
 
     @cached_property
     def discriminants(self) -> Discriminants:
@@ -545,7 +555,9 @@ class Model(Record, tag="Model"):
         return compute_scores(self._projection, X, Output.PROJECTION, dtype)
 
     @cached_property
-    def _projection(self) -> LinearRule:
+    def _projection(self) -> Rule:
+        if (nonlinear := self.estimate.canonical_space()) is not None:
+            return nonlinear[0]
         center, axes, _ = self.canonical
         if not axes.size:
             raise Unsupported("There are no canonical axes: every feature is constant.")
@@ -574,6 +586,7 @@ class Model(Record, tag="Model"):
         schemas = [self.inputs, *(step.outputs for step in self.preprocess)]
         ensure([step.inputs for step in self.preprocess] == schemas[:-1], "wrong preprocessing")
         ensure(self.means.shape[1] == d, "wrong number of features")
+        ensure(self.info.importances is None or len(self.info.importances) == d, "wrong shares")
         ensure(self.moments is None or self.moments.means.shape[1] == d, "wrong moments")
         ensure(
             self.costs is None or self.classifier.has("probabilities"),

@@ -29,6 +29,10 @@ def describe_model(
     if preprocess:
         lines.append(f"derived features: {_shortened(preprocess[-1].outputs.names)}")
     lines += _class_table(classes, classifier, info) + info.describe()
+    lines += classifier.estimate.describe()
+    if info.importances is not None:
+        shares = (preprocess[-1].outputs if preprocess else inputs).by_column(info.importances)
+        lines.append(f"importance: {_shortened([f'{c} {s:.0%}' for c, s in shares.items()])}")
     if classifier.policy.costs is not None:
         lines.append("decides by least expected cost")
     if (calibration := classifier.policy.distances) is not None:

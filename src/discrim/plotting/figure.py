@@ -16,7 +16,7 @@ from discrim.plotting.guides import Guides
 from discrim.plotting.line import draw_line
 from discrim.plotting.plane import draw_plane
 from discrim.plotting.space import draw_space
-from discrim.plotting.views import choose_view, rows_in_view, window
+from discrim.plotting.views import choose_view, in_canonical_space, rows_in_view, window
 
 _LINE = {"color": INK, "solid_capstyle": "round", "zorder": 4, "gid": "boundary"}
 
@@ -87,7 +87,10 @@ def plot(
         X, at = (part if part is None else model.design_matrix(part) for part in (X, at))
         model = model.without_preprocessing()
     crowded = len(model.classes) > MOST_TRACED
-    view = choose_view(model, features, at, most=2 if flat or crowded else 3)
+    most = 2 if flat or crowded else 3
+    if features is None and at is None and model.n_features > 2:
+        model, X, most = in_canonical_space(model, X) or (model, X, most)
+    view = choose_view(model, features, at, most)
     if crowded and len(view.names) == 3:
         raise DataError(
             f"A figure of three features can show {MOST_TRACED} classes, and the model has "

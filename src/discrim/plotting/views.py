@@ -72,6 +72,15 @@ class View:
         return CrossSection(self.model, origin, np.diff(limits) / 2 * self.basis)
 
 
+def in_canonical_space(model: Model, X: Any) -> tuple[Model, Any, int] | None:
+    """For nonlinear canonical scores: a model of them, X as them, and `most` for `choose_view`."""
+    if (nonlinear := model.estimate.canonical_space()) is None:
+        return None
+    estimate, info = nonlinear[1], FitInfo(model.settings)
+    linear = replace(model, inputs=Schema(estimate.means.shape[1]), estimate=estimate, info=info)
+    return linear, None if X is None else model.transform(X), 0
+
+
 def choose_view(model: Model, features: Any, at: Any, most: int) -> View:
     """The named features, else all if there are at most `most`, else the canonical plane."""
     if features is not None:

@@ -1,0 +1,146 @@
+"""`flexible`, from a task to a model."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from discrim.covariance.screening import screen_features
+from discrim.densities.kernel import LEAST_SQUARED_DISTANCE, KernelMachine
+from discrim.densities.typicality import DistanceCalibration
+from discrim.errors import DataError, Keyword, Note
+from discrim.methods.flexible.basis import MOST_CENTERS, refit_to_all_rows
+from discrim.methods.flexible.members import KernelMember, Learner
+from discrim.methods.flexible.sample import (
+    Sample,
+    Split,
+    distinct_rows,
+    fit_normal_scores,
+    validation_splits,
+)
+from discrim.methods.flexible.stacking import HeldOutRows
+from discrim.methods.task import Task
+from discrim.model.calibration import fit_probability_calibration
+from discrim.model.model import Model
+from discrim.resampling.splitter import EVERY_FOLD
+from discrim.rules.kernel import KernelRule, NormalScores, squared_distances
+from discrim.util.arrays import Array
+
+_NOT_VALIDATED = Note(
+    "not-validated",
+    "No class has rows or groups enough to hold one out, so flexible was tuned on its training "
+    "rows, and its probabilities may be overconfident.",
+)
+
+
+def flexible(task: Task) -> Model:
+    """Tune, fit and calibrate flexible discriminant analysis."""
+    if task.settings["select"]:
+        raise DataError(
+            Keyword("select"), " does not apply to flexible, whose metric weighs the columns."
+        )
+    moments, folds = task.moments, task.data.require_folds()
+    proportions = moments.weights / moments.weights.sum()
+    raw = distinct_rows(folds, moments.weights, task.settings["seed"])
+    normal_scores = fit_normal_scores(raw, screen_features(moments).used)
+    sample = raw._replace(X=normal_scores.transform(raw.X))
+
+    splits, notes = validation_splits(sample, folds.n_folds), []
+    if not splits:
+        splits, notes = [Split(*[sample.at_most(MOST_CENTERS)] * 2)], [_NOT_VALIDATED]
+    if not folds.is_sample and len(sample.codes) <= MOST_CENTERS:
+        splits.append(Split(sample, sample.take(np.arange(0))))
+    else:
+        splits = splits[:1]
+    held_out = HeldOutRows.of(splits, proportions)
+    functions, scores, importances = _fit_functions(task, normal_scores, sample, splits, held_out)
+
+    standardized = raw._replace(X=normal_scores.standardized(raw.X))
+    prototypes = standardized.at_most(MOST_CENTERS)
+    prototypes = prototypes.take(np.argsort(prototypes.codes, kind="stable"))
+    estimate = KernelMachine(
+        moments.means,
+        functions,
+        *_canonical_axes(functions, raw.at_most(MOST_CENTERS)),
+        prototypes.X,
+        np.bincount(prototypes.codes),
+    )
+    return task.model(estimate, notes, importances=importances).with_policy(
+        probabilities=fit_probability_calibration(
+            scores, held_out.codes, held_out.weights, proportions
+        ),
+        distances=_held_out_distances(standardized, prototypes),
+    )
+
+
+def _fit_functions(
+    task: Task,
+    normal_scores: NormalScores,
+    sample: Sample,
+    splits: list[Split],
+    held_out: HeldOutRows,
+) -> tuple[KernelRule, Array, Array]:
+    """The log likelihoods, the held-out log posteriors, and the importance of each column."""
+    moments, source = task.moments, task.data.source
+    proportions = moments.weights / moments.weights.sum()
+    learner = Learner(splits, held_out, proportions, task.settings["seed"])
+    linear, linear_scores = learner.linear()
+    members = list(learner.kernels())
+    importances = _importances(members[1])
+    validation = splits[-1].validation
+    if len(validation.codes):  # The last split is a fold, and not all the rows.
+        assert source is not None
+        best = int(np.argmin([member.loss for member in members]))
+        members[best] = refit_to_all_rows(
+            members[best], source, moments, normal_scores, sample, validation, held_out
+        )
+    log_proportions = np.log(proportions)
+    member_scores = [linear_scores, *(member.scores for member in members)]
+    weights, prior_weight = held_out.stack(member_scores, log_proportions)
+    bias = weights[0] * linear.bias + weights[1:].sum() * proportions
+    bias += (prior_weight - 1) * log_proportions
+    pairs = zip(members, weights[1:], strict=True)
+    expansions = tuple(member.expansions[-1].scaled(weight) for member, weight in pairs if weight)
+    functions = KernelRule(normal_scores, weights[0] * linear.weights, bias, expansions)
+    scores = np.tensordot(weights, member_scores, 1) + prior_weight * log_proportions
+    return functions, scores, importances
+
+
+def _importances(diagonal: KernelMember) -> Array:
+    """Each column's share of the mean squared distance between rows, under the diagonal metric."""
+    variances = diagonal.expansions[-1].centers.var(axis=0)
+    return np.asarray(variances / (variances.sum() or 1))
+
+
+def _canonical_axes(functions: KernelRule, rows: Sample) -> tuple[Array, Array, Array, Array]:
+    """Fisher's center and axes for the functions' values, the class means, and their variances."""
+    values, shares = functions.evaluate(rows.X), rows.weights / rows.weights.sum()
+    center, n_classes = shares @ values, values.shape[1]
+    values -= center
+    members = np.equal.outer(np.arange(n_classes), rows.codes) * shares
+    proportions = members.sum(axis=1)
+    means = members @ values / proportions[:, None]
+    # Only the differences between a row's functions have a meaning.
+    contrasts = eigh(np.ones((n_classes, n_classes)))[1][:, :-1]
+    between = np.sqrt(proportions)[:, None] * means @ contrasts
+    within = np.sqrt(shares)[:, None] * (values - means[rows.codes]) @ contrasts
+    floor = 1e-9 * (np.square(between).sum() or 1) * np.eye(n_classes - 1)
+    variances, vectors = eigh(between.T @ between, within.T @ within + floor)
+    axes = contrasts @ vectors[:, ::-1]
+    # On each axis, the first class lies on the negative side.
+    axes *= np.where(means[0] @ axes > 0, -1, 1)
+    return center, axes, means @ axes, variances[::-1].clip(0)
+
+
+def _held_out_distances(rows: Sample, prototypes: Sample) -> DistanceCalibration | None:
+    """Each row's distance to the nearest prototype of its class that is independent of it."""
+    distances, codes = [], []
+    for k in np.unique(rows.codes):
+        own, centers = rows.take(rows.codes == k), prototypes.take(prototypes.codes == k)
+        own = own.take(np.arange(min(len(own.codes), MOST_CENTERS)))
+        dependent = np.equal.outer(own.keys, centers.keys) & (own.folds != EVERY_FOLD)[:, None]
+        squared = squared_distances(own.X, centers.X)
+        nearest = squared.min(axis=1, where=~dependent, initial=np.inf)
+        distances.append(np.sort(nearest[nearest < np.inf]).clip(LEAST_SQUARED_DISTANCE))
+        codes.append(np.full(len(distances[-1]), k))
+    if not any(map(len, codes)):
+        return None
+    return DistanceCalibration(np.concatenate(distances), np.concatenate(codes))
