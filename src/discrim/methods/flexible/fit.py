@@ -8,7 +8,7 @@ from discrim.densities.kernel import LEAST_SQUARED_DISTANCE, KernelMachine
 from discrim.densities.typicality import DistanceCalibration
 from discrim.errors import DataError, Keyword, Note
 from discrim.methods.flexible.basis import MOST_CENTERS, refit_to_all_rows
-from discrim.methods.flexible.members import KernelMember, Learner
+from discrim.methods.flexible.members import KernelMember, MemberFitter
 from discrim.methods.flexible.sample import (
     Sample,
     Split,
@@ -81,9 +81,9 @@ def _fit_functions(
     """The log likelihoods, the held-out log posteriors, and the importance of each column."""
     moments, source = task.moments, task.data.source
     proportions = moments.weights / moments.weights.sum()
-    learner = Learner(splits, held_out, proportions, task.settings["seed"])
-    linear, linear_scores = learner.linear()
-    members = list(learner.kernels())
+    fitter = MemberFitter(splits, held_out, proportions, task.settings["seed"])
+    linear, linear_scores = fitter.linear()
+    members = list(fitter.kernels())
     importances = _importances(members[1])
     validation = splits[-1].validation
     if len(validation.codes):  # The last split is a fold, and not all the rows.

@@ -52,7 +52,7 @@ def _mean_one(weights: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
+class MemberFitter:
     """Fits each member to the training rows of every split. The last split's fit is the one kept.
 
     The rows hold normal scores. Only the leading splits need have validation rows.
