@@ -124,12 +124,16 @@ OPTIONS = {
         "What to do with rows that have missing cells. Methods that tune themselves use them.",
     ),
     "categorical": Option(_COLUMNS, "Columns whose values are codes of categories."),
+    "preprocess": Option(
+        one_of("power", "snv"),
+        "power makes each skewed column more Gaussian. snv standardizes each row, as for spectra.",
+    ),
     "select": Option(_SELECTION, "Select features stepwise, by Wilks' lambda.", False),
     "calibrate": Option(BOOLEAN, "Set typicality from held-out rows.", False),
     "seed": Option(integer(0), "The random seed.", 0),
 }
 #: The options that every method takes.
-COMMON_OPTIONS = ("categorical", "missing", "select", "calibrate")
+COMMON_OPTIONS = ("categorical", "preprocess", "missing", "select", "calibrate")
 
 
 class Step(NamedTuple):
@@ -145,7 +149,10 @@ class Step(NamedTuple):
 
 
 #: In the order in which they are applied.
-STEPS = (Step("preprocessing.stepwise:select", "select", supervised=True, scatter="pooled"),)
+STEPS = (
+    Step("preprocessing.rescaling:rescale", "preprocess"),
+    Step("preprocessing.stepwise:select", "select", supervised=True, scatter="pooled"),
+)
 
 
 @dataclass(frozen=True)

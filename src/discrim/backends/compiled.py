@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from discrim.backends import portable
+from discrim.backends import indicators, portable
 from discrim.backends.fallback import falls_back_to
 from discrim.backends.outputs import Output, Scored
 from discrim.backends.portable_perceptron import PortableLearner
@@ -34,6 +34,14 @@ def accumulate(request: AccumulationInput) -> Sums:
     from discrim.backends import fused
 
     return fused.accumulate(request)
+
+
+@falls_back_to(indicators.count)
+def count_levels(block: indicators.Block, counts: indicators.Counts) -> None:
+    """Add some rows to the counts of their levels."""
+    from discrim.backends.fused import counting
+
+    counting.count(block, counts)
 
 
 @falls_back_to(portable.rows_per_block)

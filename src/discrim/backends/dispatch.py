@@ -12,11 +12,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from discrim.backends import compiled, fallback, gpu_float16, portable, sparse
+from discrim.backends import compiled, fallback, gpu_float16, indicators, portable, sparse
 from discrim.backends.outputs import Output, Scorer
 from discrim.backends.sums import AccumulationInput, Sums
 from discrim.data.matrix import Matrix
@@ -112,13 +112,19 @@ def for_sums(request: AccumulationInput) -> Accumulator:
     """The backend that accumulates."""
     if request.scatter == "diagonal" and is_sparse(request.X.values):
         return sparse
-    return _by_work(request.X.values, request.X.shape[1] + 2 * _ROW_OVERHEAD)
+    backend = _by_work(request.X.values, request.X.shape[1] + 2 * _ROW_OVERHEAD)
+    if indicators.applies_to(request.X.values):
+        count = compiled.count_levels if backend is compiled else indicators.count
+        return indicators.Counting(backend.accumulate, count)
+    return backend
 
 
 def for_scores(rule: PrimitiveRule, values: Any, output: Output) -> Scorer[PrimitiveRule]:
     """The backend that scores."""
     n, d = values.shape
     if not isinstance(values, np.ndarray):
+        if isinstance(rule, LinearRule) and indicators.applies_to(values):
+            return cast(Scorer[PrimitiveRule], indicators)
         if is_sparse(values) and sparse.can_score(rule):
             return sparse
         if (

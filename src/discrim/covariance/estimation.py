@@ -13,6 +13,12 @@ from typing import Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from discrim.covariance.indicators import (
+    complete_factors,
+    reference_coef,
+    with_shared_indicator_scatter,
+    with_shared_indicator_variances,
+)
 from discrim.covariance.null_space import analyze_null_space, pooled_tolerance
 from discrim.covariance.screening import FeatureVariances, screen_features
 from discrim.covariance.stacks import (
@@ -52,6 +58,8 @@ class Pooled(NamedTuple):
     covariance: CovarianceStack
     min_shrinkage: float = 0.0
     factors: Factors | None = None
+    #: Whether only indicators call for that shrinkage, so that no class is at fault.
+    for_indicators: bool = False
 
 
 def estimate_gaussians(
@@ -68,6 +76,10 @@ def estimate_gaussians(
     α is `pooling` and γ is `shrinkage`. `ridge` is added to the diagonal of the pooled scatter.
     """
     screened = columns = screen_features(moments, unbiased)
+    if pooling < _NEGLIGIBLE and structure == "full":
+        columns = with_shared_indicator_scatter(columns)
+    elif pooling < _NEGLIGIBLE:
+        columns = with_shared_indicator_variances(columns)
     notes, amounts, unregularized = list(columns.notes), np.zeros(1), False
     if shrinkage != "auto" and shrinkage < _NEGLIGIBLE:
         shrinkage = 0.0
@@ -79,7 +91,8 @@ def estimate_gaussians(
     else:
         pooled = Pooled(columns, pooled_covariance(columns, ridge))
         if shrinkage == 0:
-            pooled = regularize_singular_pooled(columns, pooled.covariance, notes)
+            contrasts = None if ridge else _without_references(columns)
+            pooled = contrasts or regularize_singular_pooled(columns, pooled.covariance, notes)
         columns = pooled.columns
         if pooling == 1:
             factors, amounts = _shared_factors(pooled, shrinkage)
@@ -123,6 +136,16 @@ def _diagonal_factors(
     return Diagonal(variances**-0.5)
 
 
+def _without_references(columns: FeatureVariances) -> Pooled | None:
+    """The pooled covariance without each categorical column's first level, if that is enough."""
+    if not (references := [own[0] for own in complete_factors(columns)]):
+        return None
+    columns = columns.select(np.delete(np.arange(len(columns.used)), references))
+    covariance = pooled_covariance(columns)
+    factors, singular = covariance.factorize(pooled_tolerance(columns, covariance))
+    return None if singular[0] else Pooled(columns, covariance, factors=factors)
+
+
 def regularize_singular_pooled(
     columns: FeatureVariances, covariance: CovarianceStack, notes: list[Note]
 ) -> Pooled:
@@ -133,11 +156,13 @@ def regularize_singular_pooled(
     independent, separating, min_shrinkage = analyze_null_space(columns, covariance)
     r, dof, n = len(columns.used), columns.dof.sum(), columns.moments.counts.sum()
     if independent is not None and 0 < len(independent) < min(r, n):
-        collinear = np.setdiff1d(np.arange(r), independent)
-        text = f"Ignored {columns.listing(collinear)}: a linear combination of other columns."
-        notes.append(Note("collinear-column", text, subjects=columns.names(collinear)))
+        if len(collinear := columns.measured(np.setdiff1d(np.arange(r), independent))):
+            text = f"Ignored {columns.listing(collinear)}: a linear combination of other columns."
+            notes.append(Note("collinear-column", text, subjects=columns.names(collinear)))
         columns = columns.select(independent)
         return regularize_singular_pooled(columns, pooled_covariance(columns), notes)
+    if dof >= 2 * r and separating.any() and not len(columns.measured(separating)):
+        return Pooled(columns, covariance, min_shrinkage, for_indicators=True)
     if dof >= 2 * r and 0 < separating.sum() <= max(r // 2, 8):
         text = (
             f"A combination of {columns.listing(separating)} has zero variance within every class, "
@@ -161,7 +186,7 @@ def _shrinkages(stack: CovarianceStack, asked: Shrinkage, dof: Array, least: flo
 
 
 def _shared_factors(pooled: Pooled, shrinkage: Shrinkage) -> tuple[Factors, Array]:
-    columns, covariance, least, factors = pooled
+    columns, covariance, least, factors, _ = pooled
     if factors is not None:
         return factors, np.zeros(1)
     amounts = _shrinkages(covariance, shrinkage, columns.dof.sum(keepdims=True), least)
@@ -179,9 +204,11 @@ def _class_factors(
     pooled: Pooled, pooling: float, shrinkage: Shrinkage, notes: list[Note]
 ) -> tuple[Factors, Array, bool]:
     """The factors, each class's shrinkage, and whether all are the plain sample covariances."""
-    columns, shared, least, _ = pooled
+    columns, shared, least, *_ = pooled
     n_classes, r = columns.class_variances.shape
-    singular = (shrinkage == 0) & ((columns.moments.counts <= r) | (least > 0))
+    singular = (shrinkage == 0) & (
+        (columns.moments.counts <= r) | (least > 0 and not pooled.for_indicators)
+    )
     amounts = np.zeros(n_classes)
 
     def factorize(which: slice) -> tuple[Factors, Array]:
@@ -263,7 +290,8 @@ def _with_collinear(gaussians: Gaussians, columns: FeatureVariances) -> Gaussian
     if len(gaussians.used) == len(columns.used):
         return gaussians
     kept, moments = np.isin(columns.used, gaussians.used), columns.moments
-    scales = columns.pooled_variances[kept, None] ** -0.5
-    products = moments.cross_scatter(kept) * scales
-    coef = np.linalg.lstsq(products[:, kept] * scales.T, products[:, ~kept])[0] * scales
+    if (coef := reference_coef(columns, kept)) is None:
+        scales = columns.pooled_variances[kept, None] ** -0.5
+        products = moments.cross_scatter(kept) * scales
+        coef = np.linalg.lstsq(products[:, kept] * scales.T, products[:, ~kept])[0] * scales
     return replace(gaussians, collinear=columns.used[~kept], collinear_coef=coef)

@@ -67,6 +67,11 @@ class FeatureVariances:
             rounding=self.rounding[:, kept],
         )
 
+    def measured(self, which: Array) -> Array:
+        """The positions of those among some columns that are not indicators, and merit a note."""
+        positions = np.arange(len(self.used))[which]
+        return np.asarray(positions[~self.moments.schema.is_indicator[positions]])
+
     def names(self, which: Array) -> list[Any]:
         """The names, or else the positions, of some columns, given by a mask or by position."""
         names = self.moments.features or self.used.tolist()
@@ -102,9 +107,11 @@ def screen_features(moments: Moments, unbiased: bool = True) -> FeatureVariances
         columns = _with_floor(columns, separating)
     if not constant.any():
         return columns
-    text = f"Ignored {columns.listing(constant)}: constant in the training rows."
-    note = Note("constant-column", text, subjects=columns.names(constant))
-    return replace(columns, notes=(*columns.notes, note)).select(np.flatnonzero(~constant))
+    if len(noted := columns.measured(constant)):
+        text = f"Ignored {columns.listing(noted)}: constant in the training rows."
+        note = Note("constant-column", text, subjects=columns.names(noted))
+        columns = replace(columns, notes=(*columns.notes, note))
+    return columns.select(np.flatnonzero(~constant))
 
 
 def _with_floor(columns: FeatureVariances, separating: Array) -> FeatureVariances:
@@ -114,12 +121,14 @@ def _with_floor(columns: FeatureVariances, separating: Array) -> FeatureVariance
         gaps = np.diff(np.sort(means, axis=0), axis=0)
         least = np.where(gaps > 1e-9 * np.ptp(means, axis=0), gaps, np.inf).min(axis=0)
         floor[separating] = (_FLOOR * least) ** 2
+        if not len(noted := columns.measured(separating)):
+            return replace(columns, floor=floor)
         note = Note(
             "separating-column",
-            f"Every class has zero variance in {columns.listing(separating)}, yet the "
+            f"Every class has zero variance in {columns.listing(noted)}, yet the "
             "classes differ there. This is likely a leak of the label: leave it out unless new "
             "rows will have it too.",
-            subjects=columns.names(separating),
+            subjects=columns.names(noted),
         )
     else:
         floor[separating] = means.var(axis=0)

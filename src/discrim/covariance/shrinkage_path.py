@@ -3,6 +3,7 @@
 import numpy as np
 
 from discrim.covariance.estimation import class_pooling, regularize_singular_pooled
+from discrim.covariance.indicators import complete_factors, with_shared_indicator_scatter
 from discrim.covariance.screening import screen_features
 from discrim.covariance.stacks import (
     CovarianceStack,
@@ -15,6 +16,9 @@ from discrim.data.matrix import Matrix, gen_batches
 from discrim.moments import Moments
 from discrim.rules.arithmetic import median_center, squared_norms
 from discrim.util.arrays import Array
+
+#: Stands for no shrinkage where every level has an indicator, as in the shrunk fits.
+_NEARLY_UNSHRUNK = 1e-6
 
 
 class ShrinkagePath:
@@ -29,8 +33,11 @@ class ShrinkagePath:
             return
         self.columns, self.pooled = columns, pooled_covariance(columns)
         self.min_shrinkage = 0.0
-        if not isinstance(self.pooled, LowRankCovariance):
-            self.columns, self.pooled, self.min_shrinkage, _ = regularize_singular_pooled(
+        is_dense = not isinstance(self.pooled, LowRankCovariance)
+        if is_dense and complete_factors(columns):
+            self.min_shrinkage = _NEARLY_UNSHRUNK
+        elif is_dense:
+            self.columns, self.pooled, self.min_shrinkage, *_ = regularize_singular_pooled(
                 columns, self.pooled, []
             )
         center = median_center(self.columns.moments.means)
@@ -63,7 +70,8 @@ class ShrinkagePath:
         return np.asarray(scores)
 
     def _per_class(self, pooling: float, shrinkage: Array) -> Array:
-        columns, n_classes = self.columns, len(self.means)
+        columns = self.columns if pooling else with_shared_indicator_scatter(self.columns)
+        n_classes = len(self.means)
         blend = class_pooling(columns, pooling, np.zeros(n_classes, dtype=bool))
         scores = np.empty((len(shrinkage), n_classes, len(self.rows)))
         cells = max(self.rows.size, self.rows.shape[1] ** 2)

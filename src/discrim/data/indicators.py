@@ -1,5 +1,6 @@
 """The transform that turns categorical columns into indicators of their levels."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -78,6 +79,12 @@ class Indicators(Transform, tag="Indicators"):
         raise Unsupported(
             "This model has categorical columns, whose indicators are not Gaussian, so rows "
             "drawn from it would have no levels. Sample from a fit to the numeric columns."
+        )
+
+    def log_jacobian(self, rows: Array, used: Collection[str]) -> Array:
+        raise Unsupported(
+            "This model has categorical columns, whose indicators are not Gaussian, so it has no "
+            "density in its columns. Use typicality or distances."
         )
 
     def apply(self, X: Matrix) -> Matrix:

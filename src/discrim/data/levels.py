@@ -68,10 +68,18 @@ def sorted_levels(levels: Iterable[str]) -> tuple[str, ...]:
 def coded(codes: Array, values: Sequence[Any]) -> tuple[Array, tuple[str, ...]]:
     """Positions among `values`, where −1 is an empty cell, as positions among sorted levels."""
     texts = [level_of(value) for value in values]
-    if len(codes) and codes.min() < 0:
+    if has_empty := len(codes) > 0 and codes.min() < 0:
         texts.append(EMPTY)
     levels = sorted_levels(texts)
-    return recoded(codes, texts, levels, unseen=False), levels
+    if has_empty or tuple(texts) != levels:
+        position = {level: code for code, level in enumerate(levels)}
+        codes = _looked_up([position[text] for text in texts], codes)
+    return codes, levels
+
+
+def _looked_up(table: list[int], codes: Array) -> Array:
+    """`table[codes]`, in the narrowest signed type."""
+    return np.array(table, np.min_scalar_type(-max(table, default=0) - 1)).take(codes)
 
 
 def coded_numbers(column: Array) -> tuple[Array, tuple[str, ...]]:
@@ -80,10 +88,8 @@ def coded_numbers(column: Array) -> tuple[Array, tuple[str, ...]]:
     return coded(codes, list(values))
 
 
-def recoded(
-    codes: Array, levels: Sequence[str], wanted: Sequence[str], *, unseen: bool = True
-) -> Array:
-    """Codes among `levels`, as codes among `wanted`. With `unseen`, one more code may occur."""
+def recoded(codes: Array, levels: Sequence[str], wanted: Sequence[str]) -> Array:
+    """Codes among `levels`, as codes among `wanted`."""
     if tuple(levels) == tuple(wanted):
         return codes
     position = {level: code for code, level in enumerate(wanted)}
@@ -93,8 +99,7 @@ def recoded(
         levels = [
             level if (value := spellings[level]) is None else str(bool(value)) for level in levels
         ]
-    table = [position.get(level, default) for level in levels] + ([default] if unseen else [])
-    return np.array(table, np.min_scalar_type(-len(wanted) - 1)).take(codes)
+    return _looked_up([*(position.get(level, default) for level in levels), default], codes)
 
 
 def as_numbers(codes: Array, levels: Levels, column: str, start: int) -> Array:

@@ -1,7 +1,7 @@
 """The columns that a model takes, and the transforms that derive its features from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,7 +10,7 @@ import numpy as np
 
 from discrim.data.frames import column_rows, numbered_names, positions_of
 from discrim.data.levels import Indicator, Levels, as_numbers, coded, coded_numbers, recoded
-from discrim.data.matrix import Matrix, as_matrix
+from discrim.data.matrix import Matrix, as_matrix, gen_batches
 from discrim.data.units import Units
 from discrim.errors import DataError, Unsupported
 from discrim.graph import Node
@@ -179,15 +179,19 @@ class Transform(Record, ABC):
         """`transform` for one row, as a graph for export."""
         raise Unsupported(f"The preprocessing step {self.tag} cannot be exported.")
 
+    def log_jacobian(self, rows: Array, used: Collection[str]) -> Array:
+        """What turns a log density of the outputs named in `used` into one of the rows' columns."""
+        return np.zeros(len(rows))
+
     def apply(self, X: Matrix) -> Matrix:
         """The derived features of X. They are computed block by block, as a pass reads them."""
-        values = _DerivedRows(self, X, (X.shape[0], self.outputs.n_features))
+        values = DerivedRows(self, X, (X.shape[0], self.outputs.n_features))
         names, is_float32 = self.outputs.features, bool(np.any(X.is_float32))
         return Matrix(values, names, is_float32, X.start, indicators=self.outputs.indicators)
 
 
 @dataclass(frozen=True, eq=False)
-class _DerivedRows:
+class DerivedRows:
     """Gives NumPy blocks when it is indexed by rows, as a frame's `FrameRows` does."""
 
     step: Transform
@@ -207,3 +211,13 @@ def derive(preprocess: Iterable[Transform], X: Matrix) -> Matrix:
     for step in preprocess:
         X = step.apply(X)
     return X
+
+
+def log_jacobian(X: Matrix, used: Collection[str]) -> Array:
+    """The sum of `Transform.log_jacobian` over the transforms that derived these rows."""
+    total = np.zeros(X.shape[0])
+    while isinstance(X.values, DerivedRows):
+        step, X = X.values.step, X.values.X
+        for rows in gen_batches(X.shape[0], max(1, (1 << 18) // X.shape[1])):
+            total[rows] += step.log_jacobian(X.dense(rows), used)
+    return total

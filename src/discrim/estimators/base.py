@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from discrim.backends.encoding import encode
 from discrim.data.dataset import Origin, as_source
+from discrim.data.indicators import columns_behind
 from discrim.data.labels import as_labels, join_labels, search_classes, sort_classes
 from discrim.data.matrix import Matrix
 from discrim.data.sources import Batch, Source, has_rows
@@ -24,7 +25,7 @@ from discrim.fitting.request import FitRequest, check_source
 from discrim.model.archive import read_archive, write_archive
 from discrim.model.model import Model
 from discrim.model.priors import as_priors
-from discrim.moments import Moments, moments_of
+from discrim.moments import Moments, coded_moments
 from discrim.registry import METHODS, OPTIONS
 from discrim.rules.base import LinearRule
 from discrim.settings import Settings, as_settings, prior_kind
@@ -145,7 +146,8 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _with_batch(self, source: Source, classes: Any) -> FittedState:
         """What is known once the source's rows are added."""
         settings, before = self._settings(), vars(self).get("_fitted")
-        moments = moments_of(source, settings.scatter)
+        known = before and columns_behind(before.moments.schema)
+        moments = coded_moments(source, settings.scatter, settings["categorical"] or (), known)
         promised = None if classes is None else sort_classes(as_labels(classes).decoded().copy())[0]
         if before is not None:
             moments = before.moments + moments

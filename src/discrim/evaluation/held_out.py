@@ -118,7 +118,10 @@ class CrossValidator:
         grouped, closed_form = self.rows.groups is not None, self.settings.spec.leave_one_out
         downdate = None
         if closed_form and self.model and not grouped:
-            downdate = resolve(closed_form)(self.model)
+            # The closed forms do not know that indicators may share their scatter among classes.
+            is_linear = self.model.classifier.score_rule.linear() is not None
+            if is_linear or self.model.derived.indicators is None:
+                downdate = resolve(closed_form)(self.model.without_preprocessing())
         if downdate and self.units is not None:
             return self._leave_copies_out(self.units, most_refits)
         # The closed forms give their scores class by class, so "F" spares a transposition.
@@ -220,7 +223,8 @@ class CrossValidator:
         def fill(block: slice) -> None:
             places = block if order is None else order[block]
             rows = self.rows[self._rows_at(places)]
-            scores, leverage = downdate.scores(rows.X, removal(model, rows.y.values, rows.weights))
+            X = model.design_matrix(rows.X)
+            scores, leverage = downdate.scores(X, removal(model, rows.y.values, rows.weights))
             if found.posterior is not None:
                 scores += np.log(self.priors)
             top = scores.max(axis=1, keepdims=True)

@@ -98,8 +98,8 @@ def _additive_moments(model: Model) -> Moments:
         )
     if not all(step.additive for step in model.preprocess):
         raise Unsupported(
-            f"The preprocessing of {model.settings} was fitted to its own rows, so others "
-            "cannot be added. Fit all the rows together."
+            f"The moments of {model.settings} are those of its preprocessed features, so rows "
+            "cannot be added to them. Fit all the rows together."
         )
     return model.moments
 

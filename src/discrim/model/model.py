@@ -14,7 +14,7 @@ from discrim.backends.outputs import Output
 from discrim.backends.scoring import as_float_type, compute_scores, predict_labels
 from discrim.data.labels import class_positions, missing_labels, sort_classes
 from discrim.data.matrix import Matrix
-from discrim.data.schema import Schema, Transform, derive
+from discrim.data.schema import Schema, Transform, derive, log_jacobian
 from discrim.data.sources import as_batch, no_rows
 from discrim.data.units import Units
 from discrim.densities.base import Canonical, Discriminants, Estimate
@@ -549,7 +549,11 @@ class Model(Record, tag="Model"):
         return self.classifier.typicality(X)
 
     def _log_density(self, X: Matrix) -> AnyArray:
-        return self.classifier.log_density(X)
+        logs = self.classifier.log_density(X)
+        if not self.preprocess:
+            return logs
+        used = {self.derived.names[j] for j in self.classifier.density("density").used}
+        return logs + log_jacobian(X, used)
 
     def _transform(self, X: Matrix, dtype: type) -> AnyArray:
         return compute_scores(self._projection, X, Output.PROJECTION, dtype)
