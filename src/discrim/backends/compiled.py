@@ -37,7 +37,7 @@ def accumulate(request: AccumulationInput) -> Sums:
 
 
 @falls_back_to(indicators.count)
-def count_levels(block: indicators.Block, counts: indicators.Counts) -> None:
+def count_levels(block: indicators.CodedBlock, counts: indicators.Counts) -> None:
     """Add some rows to the counts of their levels."""
     from discrim.backends.fused import counting
 

@@ -37,7 +37,7 @@ class Counts(NamedTuple):
     pairs: Array  # (G, T, T): Σ w, of a slot with one of a later column
 
 
-class Block(NamedTuple):
+class CodedBlock(NamedTuple):
     """Some rows to count."""
 
     codes: Array  # (F, n) int32
@@ -54,7 +54,7 @@ def applies_to(values: Any) -> bool:
     return is_coded and values.shape[0] * values.shape[1] >= _FEWEST_CELLS
 
 
-def count(block: Block, counts: Counts) -> None:
+def count(block: CodedBlock, counts: Counts) -> None:
     """Add some rows to the counts."""
     kept = slice(None) if block.weights.all() else np.flatnonzero(block.weights)
     slots, classes = block.codes[:, kept] + block.starts[:, None], block.classes[kept]
@@ -77,7 +77,7 @@ class Counting(NamedTuple):
     """Accumulates indicators, given a backend's sums of numeric rows and its `count`."""
 
     accumulate_dense: Callable[[AccumulationInput], Sums]
-    count_levels: Callable[[Block, Counts], None]
+    count_levels: Callable[[CodedBlock, Counts], None]
 
     def accumulate(self, request: AccumulationInput) -> Sums:
         """Sum the rows by class."""
@@ -115,7 +115,7 @@ class Counting(NamedTuple):
                     np.ones(codes.shape[1]) if request.weights is None else request.weights[rows]
                 )
                 classes = np.ascontiguousarray(request.codes[rows], np.int32)
-                block = Block(
+                block = CodedBlock(
                     codes, starts[:-1], numbers, pivots, classes, np.ascontiguousarray(weights)
                 )
                 self.count_levels(block, counts)

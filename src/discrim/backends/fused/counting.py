@@ -3,7 +3,7 @@
 import numpy as np
 
 from discrim.backends.fused.compiler import kernel, read_only
-from discrim.backends.indicators import Block, Counts
+from discrim.backends.indicators import CodedBlock, Counts
 from discrim.util.arrays import Array
 
 
@@ -42,7 +42,7 @@ def _count(
                 partners[later[b]] += weight
 
 
-def count(block: Block, counts: Counts) -> None:
+def count(block: CodedBlock, counts: Counts) -> None:
     """Add some rows, whose codes and classes have been checked, to the counts."""
     room = np.empty(len(block.codes), np.uintp), np.empty(len(block.numbers))
     _count(*map(read_only, block), *counts, *room)  # type: ignore[call-arg]
