@@ -183,6 +183,8 @@ class Method:
     adaptive: bool = False
     #: Whether it estimates a density, which can be marginalized over missing cells.
     has_density: bool = True
+    #: Whether all classes have one covariance, which is then what EM fits too.
+    shares_covariance: bool = False
     #: From the options that were given, to the fields above that they change.
     variant: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda options: {}
 
@@ -208,6 +210,7 @@ def _by_metric(options: Mapping[str, Any]) -> dict[str, Any]:
 def _by_regularization(options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "scatter": "pooled" if options.get("pooling") == 1 else "per-class",
+        "shares_covariance": options.get("pooling") == 1,
         "tune": None if "pooling" in options and "shrinkage" in options else _TUNE,
     }
 
@@ -235,6 +238,7 @@ METHODS = {
     "minimum-distance": Method(
         "the nearest class mean",
         fit="methods.gaussian:nearest_centroid",
+        shares_covariance=True,
         scatter="diagonal",
         options=("metric", "unbiased"),
         leave_one_out="evaluation.downdates:isotropic",
@@ -244,6 +248,7 @@ METHODS = {
     "isotropic": Method(
         "spherical classes of one variance",
         fit="methods.gaussian:isotropic",
+        shares_covariance=True,
         scatter="diagonal",
         options=_BAYES,
         leave_one_out="evaluation.downdates:isotropic",
@@ -251,6 +256,7 @@ METHODS = {
     "diagonal": Method(
         "uncorrelated features, with the same variances in all classes",
         fit="methods.gaussian:diagonal",
+        shares_covariance=True,
         scatter="diagonal",
         options=_BAYES,
         leave_one_out="evaluation.downdates:diagonal",
@@ -258,6 +264,7 @@ METHODS = {
     "shrunken-centroids": Method(
         "class means shrunk toward the overall mean",
         fit="methods.gaussian:shrunken_centroids",
+        shares_covariance=True,
         scatter="diagonal",
         options=(*_BAYES, "threshold"),
     ),
@@ -271,6 +278,7 @@ METHODS = {
     "lda": Method(
         "one covariance for all classes, so linear boundaries",
         fit="methods.gaussian:lda",
+        shares_covariance=True,
         scatter="pooled",
         options=(*_BAYES, "shrinkage", "rank"),
         leave_one_out=_UNSHRUNK,
@@ -336,6 +344,7 @@ def resolve(function: str) -> Any:
 
 def import_all() -> None:
     """Import every method and step, and so every kind of record that a model can hold."""
+    resolve("preprocessing.missing:MissingFlags")
     for function in [spec.fit for spec in METHODS.values()] + [step.function for step in STEPS]:
         if function is not None:
             resolve(function)

@@ -94,7 +94,7 @@ class _Composed:
     def score(
         self, rule: ComposedRule, X: Matrix, rows: slice, output: Output, out: Array | None = None
     ) -> Scored:
-        scores = rule.link(compute_scores(rule.base, X.part(rows)))
+        scores = rule.compose(X.part(rows), compute_scores)
         needs_best = output in (Output.LABELS, Output.ARGMAX_AND_NORMALIZER)
         return finish(
             output, namespace(scores).argmax(scores, axis=1) if needs_best else None, scores

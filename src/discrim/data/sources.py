@@ -69,13 +69,21 @@ class _Mapped:
     function: Callable[[Batch], Batch]
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
-        return self.source.reduce(partial(_composed, summarize, self.function), combine)
+        summary = partial(_composed, summarize, self.function)
+        if (total := self.source.reduce(summary, partial(_either, combine))) is None:
+            raise no_rows()
+        return total
 
 
 def _composed(
     summarize: Callable[[Batch], T], function: Callable[[Batch], Batch], batch: Batch
-) -> T:
-    return summarize(function(batch))
+) -> T | None:
+    """None if the function leaves no row that counts."""
+    return summarize(mapped) if has_rows(mapped := function(batch)) else None
+
+
+def _either(combine: Callable[[T, T], T], a: T | None, b: T | None) -> T | None:
+    return b if a is None else a if b is None else combine(a, b)
 
 
 def map_batches(source: Source, function: Callable[[Batch], Batch]) -> Source:
@@ -124,6 +132,7 @@ class Stream:
         self._exhausted = False
         self._spool: IO[bytes] | None = None
         self._n_spooled = 0
+        self._unread: Iterator[Batch] = iter(())
 
     @property
     def has_levels(self) -> bool:
@@ -145,8 +154,12 @@ class Stream:
 
     def _read(self) -> Iterator[Batch]:
         batches, self._begun = self._begun or self._checked(), None
-        self._exhausted = isinstance(self.batches, Iterator)
-        for batch in batches:
+        self._exhausted, self._unread = isinstance(self.batches, Iterator), batches
+        return self._spooled()
+
+    def _spooled(self) -> Iterator[Batch]:
+        """The batches that no pass has read yet. One may have stopped early, at a missing cell."""
+        for batch in self._unread:
             if self._spool is not None:
                 pickle.dump(batch, self._spool, pickle.HIGHEST_PROTOCOL)
                 self._n_spooled += 1
@@ -161,6 +174,7 @@ class Stream:
         self._spool.seek(0)
         for _ in range(self._n_spooled):
             yield pickle.load(self._spool)
+        yield from self._spooled()
 
     def _checked(self) -> Iterator[Batch]:
         start, names = 0, None

@@ -146,6 +146,10 @@ class Estimate(Record, ABC):
             raise Unsupported(f"The distances of {self.tag} cannot be exported, nor its rejection.")
         return -2 * rule.lower(x)
 
+    def completed(self, X: Matrix) -> Matrix:
+        """The rows with their expected values in any missing cells, if this estimate takes such."""
+        return X
+
     def recover_distances(self, rule: Rule, scores: Array) -> Array | None:
         """The squared distances from the scores of `rule`, where that saves a pass."""
         return None
@@ -175,6 +179,18 @@ class Density(Estimate):
     @abstractmethod
     def sample(self, codes: Array, rng: np.random.Generator) -> Array:
         """A random row from each of these classes."""
+
+    def observed(self, n_absent: int = 0) -> "Density":
+        """These densities for rows with NaN in `marginalizable` features, each in its other cells.
+
+        Only the `distance_distribution` depends on how many features in use the rows lack.
+        """
+        return self
+
+    @property
+    def marginalizable(self) -> Array:
+        """A mask of the features that `observed` can do without. Others need a `marginal`."""
+        return np.zeros(self.means.shape[1], dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from discrim.backends.scoring import compute_scores
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Canonical, Density, Discriminants
 from discrim.densities.hotelling import Hotelling
+from discrim.densities.incomplete import Conditioning, ObservedGaussians
 from discrim.densities.typicality import DistanceDistribution
 from discrim.moments import weighted_mean
 from discrim.rules.arithmetic import median_center, squared_norms
@@ -121,6 +122,25 @@ class Gaussians(Density, tag="Gaussians"):
             chosen = chosen[np.argsort(columns[chosen])]
             used, factors = columns[chosen], self.factors.combined(terms[:, chosen])
         return replace(self, used=used, factors=factors, collinear=None, collinear_coef=None)
+
+    def observed(self, n_absent: int = 0) -> ObservedGaussians:
+        return ObservedGaussians(self, self, self, n_absent)
+
+    @cached_property
+    def marginalizable(self) -> Array:
+        result = self.conditioning.accurate.copy()
+        if self.collinear_coef is not None and result.any():
+            # A collinear column can stand in for these, which only `marginal` knows.
+            sizes = (
+                np.abs(self.collinear_coef) * np.sqrt(self.covariance().diagonal())[self.used, None]
+            )
+            result[self.used[(sizes > 1e-9 * sizes.max(axis=0)).any(axis=1)]] = False
+        return result
+
+    @cached_property
+    def conditioning(self) -> Conditioning:
+        """The parameters, arranged for rows with missing cells."""
+        return Conditioning(self.means, self.used, self.factors)
 
     def rule(self, log_priors: Array) -> PolynomialRule:
         """The Bayes rule, with scores ln p(x | k) + ln P_k up to a constant for each row."""
@@ -273,6 +293,9 @@ class ReducedRank(Gaussians, tag="ReducedRank"):
     def rule(self, log_priors: Array) -> PolynomialRule:
         return self._projected.rule(log_priors)
 
+    def observed(self, n_absent: int = 0) -> ObservedGaussians:
+        return ObservedGaussians(self, self._projected, self, n_absent)
+
     def discriminants(self, classes: Array, log_priors: Array) -> Discriminants:
         return self._projected.discriminants(classes, log_priors)
 
@@ -297,6 +320,9 @@ class NearestCentroid(Gaussians, tag="NearestCentroid"):
 
     def distance_rule(self) -> QuadraticRule:
         return self._euclidean.mahalanobis_rule
+
+    def observed(self, n_absent: int = 0) -> ObservedGaussians:
+        return ObservedGaussians(self, self, self._euclidean, n_absent)
 
 
 def _too_close(white: Array) -> bool:

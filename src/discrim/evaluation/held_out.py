@@ -8,25 +8,23 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from discrim.backends import dispatch
-from discrim.backends.encoding import encode
-from discrim.backends.outputs import Output
+from discrim.backends.encoding import Encoded, encode
 from discrim.backends.portable import rows_by_class
-from discrim.backends.scoring import compute_scores, predict_labels
 from discrim.data.labels import Labels
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.sources import Batch, Source, has_rows, no_rows, row_weights
-from discrim.errors import DataError, Note, Unsupported
+from discrim.errors import DataError, MissingValue, Note, Unsupported
 from discrim.evaluation.copies import dependent_rows
 from discrim.evaluation.downdates import Downdate, removal
 from discrim.evaluation.result import Evaluation
 from discrim.fitting.pipeline import fit_model
 from discrim.fitting.request import FitRequest, check_rank
-from discrim.model.classifier import Classifier
 from discrim.model.model import Model
 from discrim.model.priors import as_costs, as_priors
-from discrim.moments import check_two_classes
+from discrim.moments import Moments, check_two_classes
+from discrim.preprocessing.missing import complete_rows
 from discrim.registry import Scatter, resolve
-from discrim.resampling.folds import Fold, Folds, TrainingSet
+from discrim.resampling.folds import COMPLETE, Fold, Folds, Imputation, TrainingSet
 from discrim.resampling.splitter import NO_FOLD, stratified_folds
 from discrim.util.arrays import Array, to_host
 from discrim.util.limits import check_memory
@@ -75,11 +73,25 @@ class CrossValidator:
         self.rows, self.test_indices = rows_in_memory(request.source), test_indices
         self.scatter: Scatter = "diagonal" if spec.tune else self.settings.scatter
         data = TrainingSet(self.rows, check_labels=True)
-        self.moments = data.moments(self.scatter)
+        self.imputation = COMPLETE
+        try:
+            self.moments = data.moments(self.scatter)
+        except MissingValue:
+            if self.settings["missing"] not in ("use", "drop"):
+                raise
+            if self.settings["missing"] == "drop":
+                self.rows = rows_in_memory(complete_rows(self.rows))
+                data = replace(data, source=self.rows)
+            else:
+                self.imputation = _LeftToEachFit()
+            self.moments = replace(data, imputation=self.imputation).moments(self.scatter)
         check_two_classes(self.moments)
         #: The fit to all the rows, unless it would have to be tuned, calibrated or preprocessed.
         self.model = None
-        if not (spec.tune or self.settings["calibrate"] or self.settings.steps):
+        if (
+            not (spec.tune or self.settings["calibrate"] or self.settings.steps)
+            and self.imputation is COMPLETE
+        ):
             self.model = fit_model(
                 self.settings, replace(data, known_moments=self.moments), request.priors
             )
@@ -104,7 +116,11 @@ class CrossValidator:
         if (n_folds := int(assignment.max()) + 1) < 2:
             raise self._one_group()
         found, priors = self._room("C"), None if self.settings.priors == "shares" else self.priors
-        self._refit(found, Folds(rows, assignment, n_folds, self.scatter), priors)
+        self._refit(
+            found,
+            Folds(rows, assignment, n_folds, self.scatter, imputation=self.imputation),
+            priors,
+        )
         scheme = f"{n_folds:,}-fold cross-validation"
         return self._evaluation(
             found, scheme if rows.groups is None else f"{scheme} by {unit}", assignment
@@ -135,7 +151,11 @@ class CrossValidator:
             if grouped and not np.ptp(units):
                 raise self._one_group()
             assignment = np.where(np.isin(units, held), np.searchsorted(held, units), NO_FOLD)
-            self._refit(found, Folds(self.rows, assignment, len(held), self.scatter), self.priors)
+            self._refit(
+                found,
+                Folds(self.rows, assignment, len(held), self.scatter, imputation=self.imputation),
+                self.priors,
+            )
         return self._evaluation(found, self._leave_one_out_scheme)
 
     @property
@@ -191,14 +211,14 @@ class CrossValidator:
                 found.store(places, fold.positions, 0, 1.0)
                 return True
             own: Any = None if priors is None else priors[fold.positions]
-            model = fit_model(
-                self.settings, fold.training, own if own is None or own.any() else "equal"
-            )
+            training = fold.training
+            if self.imputation is not COMPLETE:
+                training = TrainingSet(training.source)
+            model = fit_model(self.settings, training, own if own is None or own.any() else "equal")
             found.fold_notes += model.info.notes
             if model.info.selected is not None:
                 found.selected.append(model.info.selected)
-            options = model.classifier, model.design_matrix(X)
-            found.store(places, fold.positions, *_labels_and_posteriors(*options))
+            found.store(places, fold.positions, *_labels_and_posteriors(model, X))
             return True
 
         if len(folds.map(predict, threads=False)) < folds.n_folds:
@@ -291,12 +311,18 @@ class _Predictions:
             self.posterior[places[:, None], positions] = posterior
 
 
-def _labels_and_posteriors(classifier: Classifier, X: Matrix) -> tuple[Array, Array | None]:
-    rule = classifier.decision_rule
-    best = to_host(predict_labels(rule, X, np.arange(rule.n_outputs)))
-    if not classifier.has("probabilities"):
-        return best, None
-    return best, to_host(compute_scores(classifier.posterior_rule, X, Output.POSTERIORS))
+class _LeftToEachFit(Imputation):
+    """For incomplete rows, which each fit completes itself. These moments only count classes."""
+
+    def moments(self, batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
+        zeros = Matrix(np.zeros((len(batch), 1)))
+        return super().moments(replace(batch, X=zeros), "diagonal", encoded)
+
+
+def _labels_and_posteriors(model: Model, X: Matrix) -> tuple[Array, Array | None]:
+    """The positions of the labels among the model's classes, and the posteriors if it has any."""
+    best = to_host(replace(model, classes=np.arange(len(model.classes))).predict(X))
+    return best, to_host(model.predict_proba(X)) if model.classifier.has("probabilities") else None
 
 
 def _new_notes(fold_notes: Iterable[Note], known: Iterable[Note]) -> tuple[Note, ...]:

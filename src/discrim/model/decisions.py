@@ -1,19 +1,18 @@
 """Decisions: a status for every row, with top classes, missing features and rejection."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from discrim.backends import dispatch
 from discrim.backends.scoring import argmax_with_normalizer, compute_scores, predict_labels
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.model.classifier import Classifier, Rejection
+from discrim.model.incomplete import group_rows
 from discrim.registry import integer
-from discrim.rules.arithmetic import median_center
-from discrim.util.arrays import Array, is_sparse, on_device, row_minima
+from discrim.util.arrays import Array, is_sparse, row_minima
 from discrim.util.threads import parallel_map
 
 if TYPE_CHECKING:
@@ -133,9 +132,13 @@ def classify_rows(
         np.empty(n, np.int8),
     )
 
+    by_count = options.reject is not None or "typicality" in options.measures
+
     def fill(block: slice) -> None:
-        for rows, marginal, values in _by_pattern(classifier, X.part(block)):
-            if marginal is None:
+        for rows, marginal, values, is_empty in group_rows(
+            classifier, X.part(block), by_count=by_count
+        ):
+            if marginal is None or is_empty:
                 found: tuple[Any, ...] = _UNDECIDED
             elif marginal is classifier:
                 found = _decide(whole, values, options, OK)
@@ -192,51 +195,6 @@ def _choose(
     probability = np.exp(gaps[:, 1:] - gaps[:, :1]) / normalizers[:, None]
     kept = np.s_[:, 0] if top == 1 else np.s_[:]
     return index[kept], probability[kept], scores
-
-
-def _by_pattern(
-    classifier: Classifier, X: Matrix
-) -> Iterator[tuple[slice | Array, Classifier | None, Matrix]]:
-    """Rows that lack the same features, each with the classifier that can decide them.
-
-    All incomplete rows come first with no classifier, and then again if there is one.
-    """
-    n, d = X.shape
-    if is_sparse(X.values):
-        incomplete = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
-    else:
-        if on_device(X.values):
-            X = replace(X, values=X.dense())
-        elif not isinstance(X.values, np.ndarray):
-            X = replace(X, values=dispatch.for_rows(X.values).read(X, slice(None)))
-        whole = X.values.dtype.kind != "f" or np.isfinite(X.values).all()
-        incomplete = np.empty(0) if whole else np.flatnonzero(~np.isfinite(X.values).all(axis=1))
-    if not len(incomplete):
-        yield slice(None), classifier, X
-        return
-    yield (incomplete := np.unique(incomplete)), None, X
-    if len(complete := np.delete(np.arange(n), incomplete)):
-        yield complete, classifier, X.take(complete)
-    for part in gen_batches(len(incomplete), max(1, (1 << 20) // d)):
-        X.check(values := X.dense(incomplete[part]), incomplete[part], missing_ok=True)
-        for rows, marginal, filled in _marginals(classifier, values):
-            yield incomplete[part][rows], marginal, filled
-
-
-def _marginals(classifier: Classifier, values: Array) -> Iterator[tuple[Array, Classifier, Matrix]]:
-    """Incomplete rows by pattern. Those that no classifier can decide are left out."""
-    if not classifier.has("density"):
-        return
-    density = classifier.density("marginal")
-    absent = np.isnan(values)
-    filled = np.where(absent, median_center(density.means), values)
-    _, numbers = np.unique(np.packbits(absent, axis=1), axis=0, return_inverse=True)
-    for rows in np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1]):
-        lacking = absent[rows[0], density.used]
-        if not lacking.any():
-            yield rows, classifier, Matrix(filled[rows])
-        elif not lacking.all():
-            yield rows, classifier.marginal(~absent[rows[0]]), Matrix(filled[rows])
 
 
 def _ranked(scores: Array, top: int) -> Array:

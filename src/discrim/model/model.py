@@ -19,12 +19,13 @@ from discrim.data.sources import as_batch, no_rows
 from discrim.data.units import Units
 from discrim.densities.base import Canonical, Discriminants, Estimate
 from discrim.densities.typicality import DistanceCalibration
-from discrim.errors import DataError, Unsupported
+from discrim.errors import DataError, MissingValue, Unsupported
 from discrim.model.archive import read_archive, write_archive
 from discrim.model.canonical import canonical_axes
 from discrim.model.classifier import Classifier
 from discrim.model.decisions import ClassifyOptions, Decisions, classify_rows
 from discrim.model.fit_info import Candidate, FitInfo
+from discrim.model.incomplete import answer_incomplete
 from discrim.model.policy import DecisionPolicy
 from discrim.model.priors import as_costs, as_priors
 from discrim.model.summary import describe_model
@@ -66,6 +67,8 @@ class Model(Record, tag="Model"):
     estimate: Estimate
     policy: DecisionPolicy
     info: FitInfo
+    #: Whether `predict` and its like answer incomplete rows, as `classify` always does.
+    takes_missing: bool = False
 
     @property
     def features(self) -> tuple[str, ...] | None:
@@ -516,10 +519,28 @@ class Model(Record, tag="Model"):
 
     def _answer(self, X: Any, method: Callable[..., AnyArray], *arguments: Any) -> AnyArray:
         if not is_dask(X):
-            return method(self, self.design_matrix(X), *arguments)
+            return self._answer_rows(self.design_matrix(X), method, arguments)
         from discrim.data.partitions import map_partitions
 
         return map_partitions(lambda model, part: model._answer(part, method, *arguments), self, X)
+
+    def _answer_rows(self, X: Matrix, method: Callable[..., AnyArray], arguments: Any) -> AnyArray:
+        """Complete rows pay nothing for missing cells: a pass stops at the first that it meets."""
+        try:
+            return method(self, X, *arguments)
+        except MissingValue:
+            if not (self.takes_missing and self.classifier.has("density")):
+                raise
+
+        def answer(classifier: Classifier, rows: Matrix) -> AnyArray:
+            if method is Model._transform:
+                return method(self, classifier.estimate.completed(rows), *arguments)
+            same = classifier is self.classifier
+            return method(
+                self if same else replace(self, estimate=classifier.estimate), rows, *arguments
+            )
+
+        return answer_incomplete(self.classifier, X, answer, by_count=method is Model._typicality)
 
     @cached_property
     def _one_row(self) -> tuple[int, int] | None:

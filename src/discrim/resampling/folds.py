@@ -7,13 +7,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from discrim.backends.encoding import Encoded
 from discrim.backends.portable import rows_by_class
 from discrim.data.labels import Labels, search_classes
-from discrim.data.matrix import gen_batches
+from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.schema import Transform
 from discrim.data.sources import Batch, Source, has_rows, map_batches, row_weights
 from discrim.errors import DataError, Note
-from discrim.moments import Moments, batch_moments, moments_of, sum_moments
+from discrim.moments import Moments, add_moments, batch_moments, rotate_factor, sum_moments
 from discrim.registry import Scatter
 from discrim.resampling.splitter import NO_FOLD
 from discrim.util.arrays import Array, is_sparse
@@ -24,6 +25,25 @@ T = TypeVar("T")
 
 #: Up to this many cells, reading the rows again for each fold is quicker than merging moments.
 _FEW_CELLS = 1 << 15
+
+
+class Imputation:
+    """How rows give their moments and are scored. This base class serves complete rows."""
+
+    def moments(self, batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
+        """The moments of a batch, or what they are expected to be."""
+        return batch_moments(batch, scatter, encoded)
+
+    def filled(self, X: Matrix) -> Matrix:
+        """The rows with any missing cells predicted from the others, and not from the label."""
+        return X
+
+    def moments_of(self, source: Source, scatter: Scatter) -> Moments:
+        """The moments of every batch of a source, added up."""
+        return rotate_factor(source.reduce(partial(self.moments, scatter=scatter), add_moments))
+
+
+COMPLETE = Imputation()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +63,7 @@ class TrainingSet:
     info: dict[str, Any] = field(default_factory=dict)
     #: Whether to refuse labels that look like a measurement. A fold may well have few rows a class.
     check_labels: bool = False
+    imputation: Imputation = COMPLETE
 
     def moments(self, scatter: Scatter) -> Moments:
         """The moments, with at least this much scatter."""
@@ -53,7 +74,7 @@ class TrainingSet:
                     f"This method needs {scatter} scatter, but these moments hold only "
                     f"{moments and moments.scatter} scatter. Fit it to the rows, or choose another."
                 )
-            moments = moments_of(self.source, scatter)
+            moments = self.imputation.moments_of(self.source, scatter)
         if self.check_labels:
             check_classes(moments.classes, int(moments.sizes.sum()))
         return moments
@@ -70,7 +91,12 @@ class TrainingSet:
             source = map_batches(source, partial(_transformed, step))
         preprocess = (*self.preprocess, step)
         return replace(
-            self, source=source, known_moments=moments, folds=None, preprocess=preprocess
+            self,
+            source=source,
+            known_moments=moments,
+            folds=None,
+            imputation=COMPLETE,
+            preprocess=preprocess,
         )
 
 
@@ -117,6 +143,8 @@ class Folds:
     scatter: Scatter
     #: Where `rows` is only a sample: the moments of all the rows of each fold.
     fold_moments: list[Moments | None] | None = None
+    #: `rows` may have missing cells, while a fold's validation rows have been filled.
+    imputation: Imputation = COMPLETE
 
     @property
     def is_sample(self) -> bool:
@@ -156,6 +184,7 @@ class Folds:
         indices, fractions = self._members(number, number + 1)
         weights = row_weights(self.rows).copy()
         validation = replace(self.rows[indices], weights=weights[indices] * fractions)
+        validation = replace(validation, X=self.imputation.filled(validation.X))
         weights[indices] *= 1 - fractions
         training = replace(self.rows, weights=weights)
         if not self.is_sample and len(training) * training.X.shape[1] <= _FEW_CELLS:
@@ -165,7 +194,12 @@ class Folds:
         if moments is None:
             return None
         positions = search_classes(self._classes, moments.classes)
-        return Fold(TrainingSet(training, moments), positions, validation, indices)
+        return Fold(
+            TrainingSet(training, moments, imputation=self.imputation),
+            positions,
+            validation,
+            indices,
+        )
 
     @cached_property
     def _sorted(self) -> tuple[Array, Array]:
@@ -180,7 +214,7 @@ class Folds:
         return np.concatenate([own, tied]), fractions
 
     def _moments(self, rows: Batch) -> Moments | None:
-        return batch_moments(rows, self.scatter) if has_rows(rows) else None
+        return self.imputation.moments(rows, self.scatter) if has_rows(rows) else None
 
     def _moments_of_rows(self, indices: Array, fractions: Array) -> Moments | None:
         X, total = self.rows.X, None

@@ -16,9 +16,9 @@ from discrim.data.labels import Labels, search_classes
 from discrim.data.matrix import Matrix
 from discrim.data.sources import Batch, Source, concatenate_batches, has_rows, row_weights
 from discrim.errors import DataError
-from discrim.moments import Moments, batch_moments, moments_of, rotate_factor, sum_moments
+from discrim.moments import Moments, rotate_factor, sum_moments
 from discrim.registry import Scatter
-from discrim.resampling.folds import Folds, TrainingSet
+from discrim.resampling.folds import Folds, Imputation, TrainingSet
 from discrim.resampling.splitter import (
     hashed_folds,
     row_hashes,
@@ -46,11 +46,14 @@ def with_folds(data: TrainingSet, scatter: ScatterChoice, seed: int) -> Training
             "Tuning and calibration need held-out rows, and moments hold none. Name a method with "
             "fixed settings: lda, qda, or rda with both pooling and shrinkage."
         )
-    moments, folds = _split(data.source, scatter, seed)
+    moments, folds = _split(data.source, scatter, seed, data.imputation)
+    folds = replace(folds, imputation=data.imputation)
     return replace(data, known_moments=moments, folds=folds)
 
 
-def _split(source: Source, scatter: ScatterChoice, seed: int) -> tuple[Moments, Folds]:
+def _split(
+    source: Source, scatter: ScatterChoice, seed: int, imputation: Imputation
+) -> tuple[Moments, Folds]:
     if isinstance(source, Batch) and has_rows(source):
         (n, d), grouped = source.X.shape, source.groups is not None
         if n <= sample_limit(source.X, 1) or grouped:
@@ -58,11 +61,11 @@ def _split(source: Source, scatter: ScatterChoice, seed: int) -> tuple[Moments, 
             n_classes = len(np.asarray(rows.y.dictionary))
             assignment = stratified_folds(rows, N_FOLDS, seed)
             if n <= sample_limit(source.X, n_classes):
-                moments = moments_of(rows, scatter(n, d, n_classes))
+                moments = imputation.moments_of(rows, scatter(n, d, n_classes))
                 return moments, _folds(rows, moments, assignment)
             if grouped:
-                return _finish(_summarize(source, scatter, seed, assignment), seed)
-    summarize = partial(_summarize, scatter=scatter, seed=seed)
+                return _finish(_summarize(source, scatter, seed, imputation, assignment), seed)
+    summarize = partial(_summarize, scatter=scatter, seed=seed, imputation=imputation)
     return _finish(source.reduce(summarize, partial(_combine, scatter)), seed)
 
 
@@ -99,7 +102,11 @@ def _finish(summary: _Summary, seed: int) -> tuple[Moments, Folds]:
 
 
 def _summarize(
-    batch: Batch, scatter: ScatterChoice, seed: int, assignment: Array | None = None
+    batch: Batch,
+    scatter: ScatterChoice,
+    seed: int,
+    imputation: Imputation,
+    assignment: Array | None = None,
 ) -> _Summary:
     encoded, (n, d) = encode(batch.y, batch.X), batch.X.shape
     limit = sample_limit(batch.X, len(encoded.classes))
@@ -108,7 +115,9 @@ def _summarize(
         assignment = hashed_folds(batch, hashes, N_FOLDS, seed)
     weights, kept = row_weights(batch), scatter(n, d, len(encoded.classes))
     folds = (replace(batch, weights=weights * (assignment == fold)) for fold in range(N_FOLDS))
-    moments = [batch_moments(fold, kept, encoded) if has_rows(fold) else None for fold in folds]
+    moments = [
+        imputation.moments(fold, kept, encoded) if has_rows(fold) else None for fold in folds
+    ]
     rows, weights = _distinct(hashes, weights) if repeated else (np.flatnonzero(weights), weights)
     if not (complete := len(rows) <= limit):
         rows = rows[_least_hashes(batch.X, hashes[rows], encoded.codes[rows])]

@@ -129,6 +129,10 @@ class ComposedRule(Rule):
     def evaluate(self, rows: AnyArray) -> AnyArray:
         return self.link(self.base.evaluate(rows))
 
+    def compose(self, X: Matrix, score: Callable[[Rule, Matrix], AnyArray]) -> AnyArray:
+        """The scores of a block of rows, given a backend's way to `score` the base."""
+        return self.link(score(self.base, X))
+
 
 class PolynomialRule(PrimitiveRule):
     """A rule of degree one or two, whose boundaries are quadrics."""
