@@ -163,7 +163,7 @@ def test_a_missing_value_is_named_by_its_row(evaluate):
     X, y = blobs()
     X[217, 2] = np.nan
     with pytest.raises(discrim.DataError, match="row 217, column 2"):
-        evaluate(X, y)
+        evaluate(X, y, missing="error")
 
 
 @pytest.mark.parametrize("method", ["lda", "naive-bayes", "least-squares"])

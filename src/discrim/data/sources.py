@@ -70,7 +70,8 @@ class _Mapped:
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         summary = partial(_composed, summarize, self.function)
-        if (total := self.source.reduce(summary, partial(_either, combine))) is None:
+        total: T | None = self.source.reduce(summary, partial(_either, combine))
+        if total is None:
             raise no_rows()
         return total
 

@@ -124,7 +124,7 @@ def classify_rows(
     options, (n, d) = options._replace(top=top), X.shape
     whole = Rejection.of(classifier, options.reject, options.max_distance)
     shape = (n,) if top == 1 else (n, top)
-    columns = (
+    columns: tuple[Array, ...] = (
         np.empty(shape, np.intp),
         np.empty(shape),
         np.empty(n),
@@ -135,9 +135,8 @@ def classify_rows(
     by_count = options.reject is not None or "typicality" in options.measures
 
     def fill(block: slice) -> None:
-        for rows, marginal, values, is_empty in group_rows(
-            classifier, X.part(block), by_count=by_count
-        ):
+        groups = group_rows(classifier, X.part(block), by_count=by_count)
+        for rows, marginal, values, is_empty in groups:
             if marginal is None or is_empty:
                 found: tuple[Any, ...] = _UNDECIDED
             elif marginal is classifier:

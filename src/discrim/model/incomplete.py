@@ -104,7 +104,7 @@ def answer_incomplete(
     def of_block(rows: slice) -> Array:
         groups = list(group_rows(classifier, X.part(rows), by_count=by_count))
         parts = [answer(group.classifier or classifier, group.X) for group in groups]
-        result = np.empty_like(parts[0], shape=(rows.stop - rows.start, *parts[0].shape[1:]))
+        result: Array = np.empty_like(parts[0], shape=(rows.stop - rows.start, *parts[0].shape[1:]))
         for group, part in zip(groups, parts, strict=True):
             result[group.positions] = part
         return result

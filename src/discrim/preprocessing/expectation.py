@@ -46,7 +46,7 @@ def _of_block(gaussians: Gaussians, batch: Batch, scatter: Scatter) -> Moments:
     values, codes = values.copy(), batch.y.values
     present = np.flatnonzero(np.bincount(codes, weights, n_classes))
     members, covariances = class_members(codes[incomplete], n_classes), []
-    for k in present:
+    for k in present.tolist():
         rows = incomplete[members[k]]
         completed = values[rows, :d]
         covariances.append(gaussians.conditioning.complete(completed, k, weights[rows]))

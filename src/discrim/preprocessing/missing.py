@@ -1,5 +1,6 @@
 """The step that fits from incomplete rows, and flags the columns whose absence tells the class."""
 
+import operator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from statistics import NormalDist
@@ -101,7 +102,7 @@ def complete_rows(batch: Batch) -> Batch:
 
 def _dropped(data: TrainingSet) -> TrainingSet:
     assert data.source is not None
-    count = data.source.reduce(_count_incomplete, int.__add__)
+    count = data.source.reduce(_count_incomplete, operator.add)
     note = Note("dropped-rows", f"Left out {counted(count, 'row')} with missing values.")
     return replace(data, source=map_batches(data.source, complete_rows), notes=(*data.notes, note))
 
@@ -155,7 +156,8 @@ def _by_em(settings: Settings, data: TrainingSet) -> TrainingSet:
         imputer, moments = iterate(source, imputer, 1, 0)
         # A tenth of a standard error.
         imputer, moments = iterate(source, imputer, max_passes, 0.1 / moments.counts.min() ** 0.5)
-    scores = (sample if is_whole else source).reduce(partial(_flag_scores, imputer), np.add)
+    rows = sample if is_whole else source
+    scores: Array = rows.reduce(partial(_flag_scores, imputer), operator.add)
     if len(flagged := _informative(scores)):
         data = data.transformed(MissingFlags(moments.schema, flagged))
     return replace(data, imputation=imputer)
