@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import discrim
@@ -75,6 +76,10 @@ def test_features_are_named_for_column_and_level():
     names = ("size", "urban=True", "soil=clay", "soil=loam", "soil=sand", "soil=(empty)")
     assert model.derived.names == names
     assert "[soil=loam]" in discrim.boundary(model, 0, 1).equation()
+    model = discrim.fit(FRAME, y, "lda", preprocess="power")
+    for features, labels in [(["size", "urban"], "urban=True"), ([0, "soil=sand"], "soil=sand")]:
+        axes = discrim.plot(model, FRAME, y, features=features, ax=Figure().subplots())
+        assert (axes.get_xlabel(), axes.get_ylabel()) == ("power(size)", labels)
 
 
 @pytest.mark.parametrize("method", [*FIXED, "auto", "shrunken-centroids"])

@@ -81,6 +81,10 @@ class Indicators(Transform, tag="Indicators"):
             "drawn from it would have no levels. Sample from a fit to the numeric columns."
         )
 
+    def output_for(self, column: str) -> str:
+        own = [z.name for z in self.outputs.indicators or () if z and z.column == column]
+        return own[0] if len(own) == 1 else column
+
     def log_jacobian(self, rows: Array, used: Collection[str]) -> Array:
         raise Unsupported(
             "This model has categorical columns, whose indicators are not Gaussian, so it has no "

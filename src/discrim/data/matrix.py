@@ -220,7 +220,9 @@ def _as_array(X: Any) -> Array:
         elif values.dtype.kind == "V" and np.can_cast(values.dtype, np.float32):
             values = values.astype(np.float32)  # An extension type, such as JAX's bfloat16.
     except (TypeError, ValueError) as error:
-        raise DataError("Expected rows of numbers, all of one length.") from error
+        raise DataError(
+            "Expected rows of numbers, all of one length. Give text columns in a data frame."
+        ) from error
     if values.dtype.kind not in "biuf":
         raise DataError(f"X must hold real numbers, but its type is {values.dtype}.")
     if type(X) is not np.ndarray and np.ma.is_masked(X):

@@ -179,6 +179,10 @@ class Transform(Record, ABC):
         """`transform` for one row, as a graph for export."""
         raise Unsupported(f"The preprocessing step {self.tag} cannot be exported.")
 
+    def output_for(self, column: str) -> str:
+        """The name of the feature that stands for a column, where there is just one."""
+        return column
+
     def log_jacobian(self, rows: Array, used: Collection[str]) -> Array:
         """What turns a log density of the outputs named in `used` into one of the rows' columns."""
         return np.zeros(len(rows))

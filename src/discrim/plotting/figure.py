@@ -85,6 +85,7 @@ def plot(
     model = as_model(model)
     if model.preprocess:
         X, at = (part if part is None else model.design_matrix(part) for part in (X, at))
+        features = features if features is None else _derived_features(model, features)
         model = model.without_preprocessing()
     crowded = len(model.classes) > MOST_TRACED
     most = 2 if flat or crowded else 3
@@ -157,3 +158,12 @@ def _frame(ax: Any, canvas: Canvas, *, to_scale: bool) -> None:
             annotation_clip=False,
             gid="caption",
         )
+
+
+def _derived_features(model: Model, features: Any) -> list[Any]:
+    """What stands for some columns after preprocessing. Derived features may be named too."""
+    by_position: dict[Any, str] = dict(enumerate(model.inputs.names))
+    names = [by_position.get(feature, feature) for feature in np.array(features, object).ravel()]
+    for step in model.preprocess:
+        names = [step.output_for(name) for name in names]
+    return names

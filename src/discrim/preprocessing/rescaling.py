@@ -6,7 +6,7 @@ Both leave the indicators of categorical columns as they are, and missing cells 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -47,21 +47,29 @@ def rescale(settings: Settings, data: TrainingSet) -> TrainingSet:
     return data.transformed(StandardNormalVariate(inputs))
 
 
-def _renamed(inputs: Schema, function: str) -> Schema:
-    pairs = zip(inputs.names, inputs.is_indicator, strict=True)
-    names = tuple(name if is_indicator else f"{function}({name})" for name, is_indicator in pairs)
-    return Schema(len(names), names, indicators=inputs.indicators)
+class _Rescaling(Transform):
+    """Changes the values of the numeric columns, each of which gives one feature."""
 
-
-@dataclass(frozen=True, eq=False)
-class StandardNormalVariate(Transform, tag="StandardNormalVariate"):
-    """Each row less its mean, over its standard deviation with the divisor d − 1."""
-
-    inputs: Schema
+    #: What the names of those features call it.
+    function: ClassVar[str]
 
     @cached_property
     def outputs(self) -> Schema:
-        return _renamed(self.inputs, "snv")
+        pairs = zip(self.inputs.names, self.inputs.is_indicator, strict=True)
+        names = tuple(name if kept else f"{self.function}({name})" for name, kept in pairs)
+        return Schema(len(names), names, indicators=self.inputs.indicators)
+
+    def output_for(self, column: str) -> str:
+        return dict(zip(self.inputs.names, self.outputs.names, strict=True)).get(column, column)
+
+
+@dataclass(frozen=True, eq=False)
+class StandardNormalVariate(_Rescaling, tag="StandardNormalVariate"):
+    """Each row less its mean, over its standard deviation with the divisor d − 1."""
+
+    function = "snv"
+
+    inputs: Schema
 
     @np.errstate(all="ignore")
     def transform(self, rows: Array) -> Array:
@@ -85,8 +93,10 @@ class StandardNormalVariate(Transform, tag="StandardNormalVariate"):
 
 
 @dataclass(frozen=True, eq=False)
-class PowerTransform(Transform, tag="PowerTransform"):
+class PowerTransform(_Rescaling, tag="PowerTransform"):
     """(ψ((x − origin) / unit, power) − mean) / deviation, with ψ of Yeo and Johnson (2000)."""
+
+    function = "power"
 
     inputs: Schema
     #: Each has an entry for every numeric column.
@@ -98,10 +108,6 @@ class PowerTransform(Transform, tag="PowerTransform"):
 
     def _check(self, sizes: Sizes) -> None:
         ensure(sizes["p"] == len(self.columns) and (self.power <= 2).all(), "wrong powers")
-
-    @cached_property
-    def outputs(self) -> Schema:
-        return _renamed(self.inputs, "power")
 
     @cached_property
     def columns(self) -> Array:
