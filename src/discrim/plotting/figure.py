@@ -10,7 +10,7 @@ from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
 from discrim.errors import DataError
-from discrim.model.model import as_model
+from discrim.model.model import Model, as_model
 from discrim.plotting.canvas import INK, MOST_TRACED, PLAIN, Canvas, draw_legend, shortened
 from discrim.plotting.guides import Guides
 from discrim.plotting.line import draw_line
