@@ -251,3 +251,32 @@ def test_help_spells_arguments_plainly_and_cuts_nothing_short():
     text = run("predict --help").stdout
     assert text.splitlines()[0].endswith("predict [OPTIONS] MODEL DATA...")
     assert not re.search(r"[{<]", text)
+
+
+def test_repeated_options_add_up_or_are_refused():
+    line = "fit wine.csv -l cultivar -m lda --json --skip 2 --skip 4-5 --na 14.2 --na x,14.39"
+    n_marked = len(WINE[5:].filter(pl.any_horizontal(pl.col(pl.Float64).is_in([14.2, 14.39]))))
+    assert json.loads(run(line).stdout)["data"]["n_rows"] == len(WINE) - 3 - n_marked
+    for name, command in typer.main.get_command(app).commands.items():
+        single = [p for p in command.params if p.opts[0].startswith("-") and not p.multiple]
+        for option in single:
+            given = [option.opts[0]] + ([] if option.is_flag else ["1"] * option.nargs)
+            assert "more than once" in run(name, *given, *given, status=2).stderr
+
+
+def test_a_fit_keeps_its_costs():
+    run('fit wine.csv -l cultivar -m lda --costs "0,1,1;5,0,1;1,1,0" -o m.npz')
+    assert discrim.load("m.npz").costs.tolist() == [[0, 1, 1], [5, 0, 1], [1, 1, 0]]
+
+
+def test_a_raw_table_serves_every_command():
+    shutil.copy(ROOT / "examples" / "loans.csv", "loans.csv")
+    fitted = json.loads(run("fit loans.csv -l outcome -o m.npz --json").stdout)["data"]
+    assert (fitted["n_rows"], list(fitted["left_out"])) == (400, ["application", "date", "remarks"])
+    run("predict m.npz loans.csv --probabilities --scores -o out.csv")
+    written, model = pl.read_csv("out.csv"), discrim.load("m.npz")
+    np.testing.assert_allclose(
+        written["p_repaid"], model.predict_proba(pl.read_csv("loans.csv"))[:, 1]
+    )
+    assert written["LD1"].null_count() == 0
+    run("plot m.npz loans.csv -l outcome -o figure.png")

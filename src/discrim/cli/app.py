@@ -1,9 +1,10 @@
 """The `discrim` application, and the list of its commands."""
 
+from collections import Counter
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from discrim import __version__
 from discrim.cli.fit import fit
@@ -24,7 +25,15 @@ app = typer.Typer(
 
 
 class _Command(TyperCommand):
-    """Help that spells arguments as the manual does, without Typer's braces and Python types."""
+    """A command that drops no repeated option, and spells arguments as the manual does."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option, count in Counter(given).items():
+            # Left to itself, the parser keeps only the last value.
+            if count > 1 and isinstance(option, TyperOption) and not option.multiple:
+                ctx.fail(f"{max(option.opts, key=len)} is given more than once. Give it once.")
+        return super().parse_args(ctx, args)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         arguments = [p for p in self.params if isinstance(p, TyperArgument)]

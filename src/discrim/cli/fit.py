@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import discrim
-from discrim.cli import scenes
+from discrim.cli import scenes, values
 from discrim.cli.messages import print_json, print_text, progress, tell
 from discrim.cli.models import ModelOutput, check_model_output, described, summary
 from discrim.cli.options import (
@@ -35,6 +35,10 @@ def fit(
     update: Annotated[
         Path | None, Option(metavar="MODEL", help="Add the rows to this model's, by its settings.")
     ] = None,
+    costs: Annotated[
+        str | None,
+        Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
+    ] = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
@@ -45,6 +49,7 @@ def fit(
     discrim fit scene.tif --areas training.geojson --label class -m qda -o model.npz
     """
     check_model_output(output, [*data, layout.labels, update, scene.areas])
+    cost_matrix = None if costs is None else values.matrix(costs, "--costs")
     earlier = None if update is None else discrim.load(update)
     if scene.areas is not None or scenes.is_scene(data):
         of_tables = {"weights": columns.weights, "groups": columns.groups, "scheduler": scheduler}
@@ -56,6 +61,8 @@ def fit(
         refuse_unused("scenes", scene.keywords())
         options = columns.keywords() | layout.keywords() | method.keywords()
         model, used = _fit_tables(data, update=earlier, scheduler=scheduler, **options)
+    if cost_matrix is not None:
+        model = model.with_costs(cost_matrix)
     if output is not None:
         discrim.save(model, output)
     if as_json:

@@ -192,7 +192,7 @@ def _rows(
         if label is not None or layout.keywords():
             raise DataError("--label and the table's options describe DATA, so name a table too.")
         return None, None
-    table = discrim.read_table(data, label, features=model.features, **layout.keywords())
+    table = discrim.read_table(data, label, inputs=model.inputs, **layout.keywords())
     for note in table.notes:
         tell(note)
     if table.y is None:

@@ -25,8 +25,8 @@ Data = Annotated[
     Argument(
         metavar="DATA",
         show_default=False,
-        help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet or .npy; - for standard input. "
-        "Or a scene: one raster, or a file for each band.",
+        help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet, SPSS, Stata, SAS, ARFF, "
+        "libsvm or .npy; - for standard input. Or a scene: one raster, or a file for each band.",
     ),
 ]
 ModelFile = Annotated[
@@ -71,11 +71,26 @@ class LayoutOptions(OptionSet):
     decimal: Annotated[str | None, _option("CHAR", "The decimal mark: . or ,")] = None
     header: Annotated[int | None, _option("ROW", "The row of column names, or 0 for none.")] = None
     skip: Annotated[
-        str | None, _option("ROWS", "Rows to pass over, such as units and totals: 2,153 or 2-4.")
+        list[str] | None,
+        _option("ROWS", "Rows to pass over, such as units and totals: 2,153 or 2-4."),
     ] = None
     labels: Annotated[
-        Path | None, _option("FILE", "The labels of a .npy array: a .npy file, or one a line.")
+        Path | None, _option("FILE", "A label for each row: a .npy file, or text with one a line.")
     ] = None
+    transpose: Annotated[
+        bool | None, Option("--transpose", help="The samples are the table's columns.")
+    ] = None
+    na: Annotated[
+        list[str] | None, _option("MARKS", "More marks of a missing cell, such as unknown,-1.")
+    ] = None
+    keep_codes: Annotated[
+        bool | None, Option("--keep-codes", help="Never take a number such as -999 as missing.")
+    ] = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The options that were given, with each mark of `--na` by itself."""
+        marks = [mark for marks in self.na or () for mark in marks.split(",")]
+        return super().keywords() | ({"na": marks} if marks else {})
 
 
 @dataclass(frozen=True)
@@ -85,7 +100,7 @@ class ColumnOptions(OptionSet):
     label: Annotated[str | None, _option("COLUMN", "The classes.", "--label", "-l")] = None
     features: Annotated[
         list[str] | None,
-        _option("COLUMNS", "The features, as a,b,c. Default: numeric columns, less identifiers."),
+        _option("COLUMNS", "The features, as a,b,c. Default: all but identifiers and remarks."),
     ] = None
     exclude: Annotated[list[str] | None, _option("COLUMNS", "Columns to leave out.")] = None
     weights: Annotated[str | None, _option("COLUMN", "How many times each row counts.")] = None
@@ -123,15 +138,26 @@ class _MethodAndPriors:
     ] = None
     priors: Priors = None
 
-    def keywords(self, labels: Iterable[Any] = ()) -> dict[str, Any]:
+    def keywords(self, labels: Iterable[Any] = (), *, read: bool = False) -> dict[str, Any]:
         """The options that were given, `method` among them, as keywords for `discrim.fit`.
 
-        The class names in `--priors` take the type of `labels`, of which one is enough.
+        The class names in `--priors` take the type of `labels`, of which one is enough. If
+        the rows were `read` under `reading`, their columns are already categorical.
         """
         given = {name: value for name, value in vars(self).items() if value is not None}
+        if read:
+            given.pop("categorical", None)
         for name in given.keys() & OPTIONS:
             given[name] = values.typed(given[name], OPTIONS[name].values)
         return given | ({"priors": values.priors(self.priors, labels)} if self.priors else {})
+
+    def reading(self) -> dict[str, Any]:
+        """The keywords with which `read_table` gives the rows and columns that this fit takes."""
+        from discrim.settings import as_settings
+
+        given = self.keywords()
+        settings = as_settings(self.method or "auto", missing=given.get("missing"))
+        return {"missing": settings["missing"] or "drop", "categorical": given.get("categorical")}
 
 
 def _flag(name: str) -> tuple[str, Any, None]:

@@ -43,6 +43,12 @@ class _OfTables(OptionSet):
     top: Annotated[
         int | None, Option(metavar="K", help="Give the K best classes, with their probabilities.")
     ] = None
+    probabilities: Annotated[
+        bool | None, Option("--probabilities", help="Add a column p_CLASS for each class.")
+    ] = None
+    scores: Annotated[
+        bool | None, Option("--scores", help="Add the canonical scores, as LD1, LD2 and so on.")
+    ] = None
     label: Annotated[
         str | None,
         Option(

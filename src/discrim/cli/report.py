@@ -45,10 +45,11 @@ def report(
     discrim report scene.tif --areas training.geojson --label class -o report.html
     """
     _check_outputs(output, model, [*data, layout.labels, scene.areas])
-    rows = _rows(data, columns, layout, scene)
+    rows = _rows(data, columns, method, layout, scene)
+    options = method.keywords(rows.y, read=isinstance(rows, discrim.Table))
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
     title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
-    found = discrim.report(rows, folds=folds, title=title + more, **method.keywords(rows.y))
+    found = discrim.report(rows, folds=folds, title=title + more, **options)
     if output is not None:
         found.save(output)
     if model is not None:
@@ -74,7 +75,11 @@ def _check_outputs(page: Path | None, model: Path | None, inputs: list[Path | No
 
 
 def _rows(
-    data: list[Path], columns: ColumnOptions, layout: LayoutOptions, scene: SceneOptions
+    data: list[Path],
+    columns: ColumnOptions,
+    method: MethodOptions,
+    layout: LayoutOptions,
+    scene: SceneOptions,
 ) -> Any:
     if scene.areas is not None or scenes.is_scene(data):
         of_tables = {"weights": columns.weights, "groups": columns.groups}
@@ -83,7 +88,7 @@ def _rows(
     refuse_unused("scenes", scene.keywords())
     with progress("Reading") as advance:
         table = discrim.read_table(
-            data, progress=advance, **columns.keywords(), **layout.keywords()
+            data, progress=advance, **columns.keywords(), **layout.keywords(), **method.reading()
         )
     if table.y is None:
         raise DataError("Name the column of classes with --label.")

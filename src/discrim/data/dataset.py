@@ -53,6 +53,12 @@ class LabeledRows(NamedTuple):
     #: The priors of a method that takes some, unless the caller gives others.
     priors: Any = None
     origin: Origin = Origin()
+    #: The same with the rows that have missing cells, where a dataset has set those aside.
+    with_incomplete: "LabeledRows | None" = None
+
+    def under(self, missing: str | None) -> "LabeledRows":
+        """The rows for a fit with this option `missing`."""
+        return (self.with_incomplete or self) if missing in ("use", "error") else self
 
 
 class Dataset(ABC):
@@ -70,7 +76,9 @@ def labeled_rows(X: Any, y: Any, weights: Any = None, groups: Any = None) -> Lab
     """The caller's arguments. A dataset as X supplies those that are None."""
     given = {"y": y, "weights": weights, "groups": groups}
     rows = X._labeled_rows() if isinstance(X, Dataset) else LabeledRows(X)
-    return rows._replace(**{name: part for name, part in given.items() if part is not None})
+    given = {name: part for name, part in given.items() if part is not None}
+    # What the caller gives goes with the rows that the dataset unpacks as.
+    return rows._replace(**given, with_incomplete=None) if given else rows
 
 
 def in_units(rows: LabeledRows, units: dict[str, Units] | None) -> LabeledRows:

@@ -38,6 +38,7 @@ class FitRequest(NamedTuple):
         if priors is None and method in methods_with("priors"):
             priors = rows.priors
         settings = as_settings(method, priors, **options)
+        rows = rows.under(settings["missing"])
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)
         check_source(settings, source)
         return cls(settings, source, priors, rows.origin, costs)

@@ -37,8 +37,8 @@ def read(tmp_path):
 
 
 LEFT_OUT = [
-    ("Sample No.", RNG.integers(100, 999, N), "named like"),
-    ("patientID", COUNT // 3, "named like"),
+    ("Sample No.", RNG.choice(900, N, replace=False), "named like"),
+    ("patientID", COUNT // 3, "the groups"),
     ("id", [*map(str, COUNT[:-1]), "7b"], "named like"),
     ("probe", COUNT + 500, "counts"),
     ("probe", COUNT[::-1], "counts"),
@@ -46,11 +46,16 @@ LEFT_OUT = [
     ("probe", np.tile(COUNT[:40], 3), "counts"),
     ("tag", [f"{n:04}" for n in RNG.integers(900, size=N)], "leading zeros"),
     ("tag", [f"{n:04}" for n in [*RNG.integers(1000, 9000, N - 1), 7]], "leading zeros"),
-    ("site", ["north"] * N, "text"),
+    ("site", ["north"] * N, "same in every row"),
     ("site", [*map(str, NOISE[:50]), *["north"] * 70], "text"),
-    ("grade", [*["good"] * (N - 1), "average"], "text"),
-    ("day", ["2020-01-02"] * N, "text"),
-    ("day", ["01.02.2020"] * N, "text"),
+    ("tag", [f"S-{n}" for n in COUNT], "identifiers"),
+    ("seen", [f"Found {n % 110} steps from the gate" for n in COUNT], "free text"),
+    ("extra", [*["retest", "damaged"] * 5, *[None] * (N - 10)], "mostly empty"),
+    ("Field notes", ["wet", "dry", None] * (N // 3), "remarks"),
+    ("day", [f"{n % 5 + 1} Mar 2020" for n in COUNT], "dates"),
+    ("hour", [f"{n % 5}:30" for n in COUNT], "times"),
+    ("day", [f"2020-01-0{n % 5 + 1}" for n in COUNT], "dates"),
+    ("day", [f"0{n % 5 + 1}.02.2020" for n in COUNT], "dates"),
     ("spare", [None] * N, "empty"),
 ]
 
@@ -66,6 +71,7 @@ def test_left_out_and_said_so(read, name, cells, reason):
 KEPT = [
     ("year", 2007 + COUNT // 40),
     ("case", COUNT % 2),
+    ("dose", COUNT % 6),
     ("sorted", np.sort(NOISE)),
     ("age", np.sort(RNG.integers(20, 70, N))),
     ("NO", RNG.integers(5, 50, N)),
@@ -91,8 +97,7 @@ def test_features_and_exclude_overrule(read):
     assert read(columns, features="ID,x").features == ("id", "x")
     assert read(columns, features=[4, "x"]).features == ("z", "x")
     assert read(columns, exclude="x").features == ("z",)
-    with pytest.raises(DataError, match="'north' in column 'site'"):
-        read(columns, features="site")
+    assert read(columns, features="site").X["site"].to_list() == ["north"] * N
     with pytest.raises(DataError, match="holds the labels"):
         read(columns, features="x,kind")
     with pytest.raises(DataError, match="no column 'q'"):
@@ -172,7 +177,7 @@ def test_a_pipe_is_read_again_when_the_plan_changes(monkeypatch):
 
 def test_penguins_as_published():
     table = read_table(data_file("tables/penguins.csv"), "label")
-    assert (table.X.shape, table.left_out) == ((342, 5), {"island": "text", "sex": "text"})
+    assert (table.X.shape, table.left_out) == ((342, 7), {})
     model = discrim.fit(*table, "lda")
     assert model.features == table.features
     assert (model.predict(table.X) == table.y).mean() > 0.98
@@ -210,3 +215,133 @@ def test_a_fit_that_fails_for_want_of_rows_says_where_they_went(tmp_path):
     (tmp_path / "t.csv").write_text("x,z,kind\n1.5,2.5,a\n2.5,,b\n3.5,,b\n")
     with pytest.raises(DataError, match=r"one class.*2 of 3 rows .* column 'z'"):
         fit_table(tmp_path / "t.csv", label="kind", method="lda")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["2", "3", "4", "5more", "2"],
+        ["<3", ">=3", None, "<3", ">=3"],
+        ["0-2", "10-14", "15-19", "0-2", "0-2"],
+        ["+", "-", "+", "+", "-"],
+        ["True", "False", None, "True", "True"],
+    ],
+)
+def test_categories_are_features_and_cost_no_rows(read, levels):
+    cells = sorted(levels * (N // 5), key=str)
+    table = read({"z": cells})
+    assert (table.X["z"].dtype, table.X["z"].to_list()) == (pl.Categorical, cells)
+
+
+@pytest.mark.parametrize("values", [NOISE, COUNT % 5])
+def test_a_typo_never_makes_a_column_categorical(read, values):
+    cells = [*map(str, values[:-1]), "3O.5"]
+    with pytest.raises(DataError, match=rf"Row {N + 1} .*'3O.5' in column 'z'.*`categorical"):
+        read({"z": cells})
+
+
+def test_numbers_are_categories_on_request(read):
+    table = read({"Ward": (COUNT % 3).astype(float)}, categorical="ward")
+    assert table.X["Ward"].to_list() == [str(n % 3) for n in COUNT]
+
+
+@pytest.mark.parametrize("mark", ["?", ".", "-", "n.d.", "#VALUE!", "#DIV/0!"])
+def test_marks_among_numbers_are_missing(read, mark):
+    table = read({"z": [*map(str, NOISE[:-1]), mark]}, missing="use")
+    np.testing.assert_array_equal(table.X["z"], [*NOISE[:-1], np.nan])
+    assert table.notes == (f"Took {mark!r} as missing in column 'z'.",)
+
+
+def test_a_label_may_be_a_dash_but_not_a_question_mark(read):
+    table = read({"kind": ["+", "-", "?"] * (N // 3)})
+    assert (set(table.y), table.n_missing) == ({"+", "-"}, N // 3)
+
+
+def test_the_callers_marks_hold_in_every_column(read):
+    columns = {
+        "z": ["lost", "-1.0", *map(str, NOISE[2:])],
+        "c": ["u", "v", "Lost"] * (N // 3),
+        "kind": [*["a", "b"] * (N // 2 - 1), "a", "-1"],
+    }
+    table = read(columns, na=["lost", -1])
+    assert table.rows.tolist() == list(range(4, N + 1))
+    assert set(table.X["c"]) == {"u", "v", None}
+
+
+@pytest.mark.parametrize(
+    ("values", "code"),
+    [(50 + 10 * NOISE, -999), (NOISE, 9999), (COUNT % 5, 99), (40_000 + 9000 * NOISE, -99)],
+)
+def test_a_customary_code_far_from_its_column_is_missing(read, values, code):
+    cells = [*values[:-2], code, code]
+    table = read({"z": np.array(cells)})
+    np.testing.assert_array_equal(table.X["z"], values[:-2])
+    assert f"Took {code} as missing in column 'z'" in table.notes[0]
+    assert "`keep_codes=True`" in table.notes[0]
+    np.testing.assert_array_equal(read({"z": np.array(cells)}, keep_codes=True).X["z"], cells)
+
+
+@pytest.mark.parametrize(
+    ("values", "code"), [(50 + 10 * NOISE, 99), (40 * NOISE, -99), (NOISE, 777), (0 * NOISE, 99)]
+)
+def test_other_extreme_values_are_data(read, values, code):
+    assert read({"z": np.array([*values[:-1], code])}).X["z"][-1] == code
+
+
+@pytest.mark.parametrize(
+    ("typo", "message"), [("Adelie.", "typo for 'Adelie'"), ("Ａdelie", "form")]
+)
+def test_a_likely_typo_in_a_label_is_named(read, typo, message):
+    with pytest.warns(DataWarning, match=message):
+        read({"kind": [*["Adelie", "Gentoo"] * (N // 2 - 1), "Adelie", typo]})
+
+
+def test_a_rare_class_with_another_number_is_no_typo(read):
+    assert len(set(read({"kind": ["stage 1"] * (N - 1) + ["stage 2"]}).y)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"), [("id", COUNT // 4), ("animal", [f"rat {n % 20}" for n in COUNT])]
+)
+def test_subjects_become_the_groups(read, name, cells):
+    for features in (None, "x"):
+        table = read({name: cells}, features=features)
+        assert (table.features, table.groups.tolist()) == (("x",), list(map(str, cells)))
+        assert f'`exclude="{name}"`' in table.notes[0]
+    assert read({name: cells}, exclude=name).groups is None
+    assert read({name: cells}, categorical=name).features == ("x", name)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"town": [f"town {n % 15}" for n in COUNT]},
+        {"species_id": COUNT % 10 * 3, "kind": COUNT % 10},
+    ],
+)
+def test_categories_and_codes_of_the_label_are_no_groups(read, columns):
+    assert read(columns).groups is None
+
+
+@pytest.mark.parametrize("starts", [[0, 2000, 4000], [1000, 2000, 9000]])
+def test_a_serial_number_is_left_out_in_shuffled_rows(read, starts):
+    rng, width = np.random.default_rng(2), 2000 if starts[0] == 0 else 100
+    ring = np.concatenate([start + rng.choice(width, 40, replace=False) for start in starts])
+    order = rng.permutation(N)
+    table = read({"kind": SORTED["kind"][order], "ring": ring[order]})
+    assert "serial number" in table.left_out["ring"]
+
+
+def test_a_measurement_that_separates_the_classes_is_kept(read):
+    rng = np.random.default_rng(3)
+    mass = np.rint(np.tile([1e7, 2e7], N // 2) + 1e6 * rng.normal(size=N)).astype(int)
+    assert len(set(mass)) == N
+    assert read({"mass": mass}).features == ("x", "mass")
+
+
+def test_names_that_are_numbers_win_over_positions(tmp_path):
+    names = [str(n) for n in range(5, 25)]
+    rows = np.random.default_rng(4).normal(size=(6, 20))
+    pl.DataFrame(rows, names).with_columns(kind=np.arange(6) % 2).write_csv(tmp_path / "t.csv")
+    for wanted, expected in [("10-12", names[5:8]), ("1-3", names[:3]), ("22-30", names[17:])]:
+        assert read_table(tmp_path / "t.csv", "kind", features=wanted).features == (*expected,)

@@ -73,6 +73,10 @@ FORMS = {
     "letter case": CLEAN.replace("kind", "KIND"),
     "inch marks": text([[*HEADER, "note"], *([*row, '5" pot'] for row in ROWS[:1]), *ROWS[1:]]),
     "line break in a cell": text([[*HEADER, "note"], *([*row, '"a\n""b"",c"'] for row in ROWS)]),
+    "doubled tabs": text(quoted([HEADER, *ROWS]), "\t").replace('"\t"-3', '"\t\t"-3'),
+    "stacked": "North,,\n" + text([HEADER, *ROWS[:3], ["", "", ""], HEADER, *ROWS[3:]]),
+    "ditto marks": text([["site", *HEADER], *(['"', *row] for row in ROWS)]),
+    "a late space before a quote": CLEAN[:-4] + ' "b c"\n',
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -102,7 +106,7 @@ def test_text_in_tiny_chunks(tmp_path, form, monkeypatch):
 
 @pytest.mark.parametrize("form", ["titles", "padded title", "pandas index", "decimal commas"])
 def test_header_is_found_without_a_name_to_look_for(tmp_path, form):
-    assert read_table(saved(tmp_path, FORMS[form])).features == ("größe", "width")
+    assert read_table(saved(tmp_path, FORMS[form])).features == ("größe", "width", "kind")
 
 
 @pytest.mark.parametrize("form", ["gzip", "utf-16"])
@@ -140,8 +144,8 @@ def test_no_header(tmp_path):
     with pytest.raises(DataError, match="no header"):
         read_table(saved(tmp_path, text(ROWS)), "kind")
     assert len(read_table(saved(tmp_path, "0,1,2,a\n0.5,3,4,b\n5,1,2,a\n"), 4).y) == 3
-    with pytest.raises(DataError, match=r"Row 1 .*'\?'"):
-        read_table(saved(tmp_path, "?,?,2,a\n2.5,3,1,b\n5,1,1,a\n1,2,3,b\n"), 4)
+    marked = saved(tmp_path, "?,?,2,a\n2.5,3,1,b\n5,1,1,a\n1,2,3,b\n")
+    assert read_table(marked, 4).rows.tolist() == [2, 3, 4]
 
 
 def test_numbers_as_column_names(tmp_path):
@@ -236,7 +240,9 @@ def test_refusals(tmp_path, case):
         read_table(saved(tmp_path, content), "kind")
 
 
-@pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.npy"])
+@pytest.mark.parametrize(
+    "name", ["a.xlsx", "a.parquet", "a.npy", "a.sav", "a.dta", "a.arff", "a.svm"]
+)
 def test_a_file_that_belies_its_extension(tmp_path, name):
     with pytest.raises(DataError, match="Cannot read"):
         read_table(saved(tmp_path, CLEAN, name), "kind")
@@ -254,8 +260,9 @@ def test_the_named_options_settle_it(tmp_path):
 def test_a_workbooks_error_cells_read_as_in_its_export(tmp_path):
     rows = [["x", "kind"], [1.5, "a"], ["#N/A", "a"], [2.5, "b"], [0.5, "b"]]
     assert read_table(workbook(tmp_path / "a.xlsx", rows, 1), "kind").n_missing == 1
-    with pytest.raises(DataError, match=r"Row 7 .*'#DIV/0!' in column 'x'"):
-        read_table(workbook(tmp_path / "a.xlsx", [*rows, ["#DIV/0!", "a"]], 1), "kind")
+    table = read_table(workbook(tmp_path / "a.xlsx", [*rows, ["#DIV/0!", "a"]], 1), "kind")
+    assert table.n_missing == 2
+    assert "Took '#DIV/0!' as missing in column 'x'." in table.notes
 
 
 @pytest.mark.parametrize("sheet", [None, "Data"])
@@ -283,3 +290,52 @@ def test_the_decimal_mark_leaves_a_workbooks_true_numbers_alone(tmp_path):
     rows = [["x", "kind"], [1.234, "a"], ["2,5", "a"], ["1.234", "b"], [0.5, "b"]]
     table = read_table(workbook(tmp_path / "a.xlsx", rows), "kind", decimal=",")
     assert table.X["x"].to_list() == [1.234, 2.5, 1234, 0.5]
+
+
+def test_tables_one_below_another_lose_their_titles(tmp_path):
+    content = text([["North"], HEADER, *ROWS[:3], [""], ["South"], HEADER, *ROWS[3:]])
+    check(read_table(saved(tmp_path, content), "kind"))
+
+
+@pytest.mark.parametrize("label", [1, 3])
+def test_a_header_that_does_not_name_the_label(tmp_path, label):
+    rows = [[row[2], *row[:2]] for row in ROWS] if label == 1 else ROWS
+    check(read_table(saved(tmp_path, text([HEADER[:2], *rows])), label))
+
+
+def test_ditto_marks_swallow_no_rows(tmp_path):
+    sites = ["mill", '"', "lake", "lake", '"', "mill"]
+    rows = [[*row[:1], site, *row[1:]] for site, row in zip(sites, ROWS, strict=True)]
+    table = read_table(saved(tmp_path, text([["größe", "site", *HEADER[1:]], *rows])), "kind")
+    assert (table.X["site"].to_list(), table.y.tolist()) == (sites, Y)
+
+
+def test_any_table_takes_a_file_of_labels(tmp_path):
+    labels = saved(tmp_path, "\n".join(Y), "y.txt")
+    check(read_table(saved(tmp_path, text([row[:2] for row in (HEADER, *ROWS)])), labels=labels))
+    bare = saved(tmp_path, text([row[:2] for row in ROWS], "\t"))
+    np.testing.assert_array_equal(read_table(bare, labels=labels).X.to_numpy(), X)
+    with pytest.raises(DataError, match="2 labels for 6 rows"):
+        read_table(bare, labels=saved(tmp_path, "a\nb\n", "y.txt"))
+
+
+@pytest.mark.parametrize("names", [[], [["sample", *"uvwxyz"]]])
+def test_samples_as_columns(tmp_path, names):
+    first, second, labels = zip(HEADER, *ROWS, strict=True)
+    check(
+        read_table(saved(tmp_path, text([*names, labels, first, second])), "kind", transpose=True)
+    )
+
+
+def test_a_transposed_array(tmp_path):
+    np.save(tmp_path / "x.npy", X.T)
+    labels = saved(tmp_path, "\n".join(Y), "y.txt")
+    table = read_table(tmp_path / "x.npy", labels=labels, transpose=True)
+    np.testing.assert_array_equal(table.X, X)
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_spaces_within_text_do_not_separate_cells(tmp_path, separator):
+    rows = [["my town", "kind"], *([f"town {n % 3}", "ab"[n % 2]] for n in range(12))]
+    table = read_table(saved(tmp_path, text(rows, separator)), "kind")
+    assert table.X["my town"].to_list() == [row[0] for row in rows[1:]]

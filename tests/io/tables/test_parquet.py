@@ -34,7 +34,7 @@ def test_special_columns_are_no_features_and_reach_every_output(tmp_path, column
     source = tmp_path / "t.parquet"
     pq.write_table(pa.table(FRAME.assign(extra=column)).replace_schema_metadata(), source)
     table = discrim.read_table(source, "kind")
-    assert (table.features, table.left_out) == (("x",), {"extra": "text"})
+    assert (table.features, list(table.left_out)) == (("x",), ["extra"])
     for name in ("o.csv", "o.xlsx", "o.parquet"):
         assert predict_table(MODEL, source, tmp_path / name).agreement.errors == 0
     assert pd.read_csv(tmp_path / "o.csv")["extra"][0].startswith(first)
@@ -82,3 +82,24 @@ def test_a_file_of_more_than_four_billion_rows_is_read(tmp_path):
     sheet = open_sheet(path, Layout())
     block = next(sheet.blocks())
     assert (block.frame["x"].sum(), sheet.done) == (len(block.rows), len(block.rows) / 2**33)
+
+
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float32(), 3)])
+def test_a_column_of_vectors_holds_the_features(tmp_path, kind):
+    values = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
+    y = np.arange(20) % 2
+    columns = {"v": pa.array(values.tolist(), kind), "box": [[1, 2]] * 20, "kind": y}
+    pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
+    table = discrim.read_table(path, "kind", features="v")
+    assert table.features == ("v[0]", "v[1]", "v[2]")
+    assert table.X.to_numpy().tobytes() == values.tobytes()
+    predict_table(discrim.fit(table, "lda"), path, tmp_path / "o.parquet")
+    written = pq.read_table(tmp_path / "o.parquet").to_pydict()
+    assert written["box"] == columns["box"]
+    assert written["predicted"] == discrim.fit(values, y, "lda").predict(values).tolist()
+
+
+def test_vectors_of_another_length_are_refused(tmp_path):
+    pq.write_table(pa.table({"v": [[0.5, 1.5]] * 300 + [[2.5]]}), tmp_path / "t.parquet")
+    with pytest.raises(DataError, match=r"column 'v' .* do not all have 2 values"):
+        discrim.read_table(tmp_path / "t.parquet")

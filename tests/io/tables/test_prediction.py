@@ -165,3 +165,44 @@ def test_the_findings_grow_with_the_rows_and_not_with_the_square_of_the_classes(
         {"true": 7, "predicted": 7, "count": 1},
         {"true": 8, "predicted": 9, "count": 1},
     ]
+
+
+def test_probabilities_of_every_class(predict):
+    _, out = predict("x,y,tag\n1,0,a\n3,,b\n,,c\n", probabilities=True)
+    written = pl.read_csv(out)
+    first = 1 / (1 + np.exp([-4, 4]))
+    np.testing.assert_allclose(written["p_1"], [*first, np.nan])
+    np.testing.assert_allclose(written["p_2"], [*(1 - first), np.nan])
+    with pytest.raises(DataError, match="probabilit"):
+        predict("x\n1\n", model=discrim.from_templates([[0], [1]]), probabilities=True)
+
+
+TRAINING = np.random.default_rng(0).normal(size=(90, 3)) + 10 + np.arange(90)[:, None] % 3
+FITTED = discrim.fit(pl.DataFrame(TRAINING, list("abc")), np.arange(90) % 3, "lda")
+
+
+def as_csv(rows):
+    return pl.DataFrame(rows, list("abc"), orient="row").write_csv()
+
+
+def test_canonical_scores(predict):
+    written = pl.read_csv(predict(as_csv(TRAINING), model=FITTED, scores=True)[1])
+    np.testing.assert_allclose(written["LD1", "LD2"], FITTED.transform(TRAINING))
+
+
+def test_rows_in_other_units_are_announced_with_their_columns(predict):
+    assert predict(as_csv(TRAINING), model=FITTED)[0].notes == []
+    (note,) = predict(as_csv(TRAINING * [1, 10, 1]), model=FITTED)[0].notes
+    assert (note.code, note.subjects) == ("far-rows", ("b",))
+    assert note.startswith("Most rows lie far from every class")
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_codes_and_marks_are_missing_in_new_rows_too(predict, n_rows):
+    content = as_csv(TRAINING[1:n_rows]) + "-999,11,?\n"
+    found, out = predict(content, model=FITTED)
+    expected = FITTED.classify([[np.nan, 11, np.nan]])
+    assert pl.read_csv(out)["probability"][-1] == pytest.approx(expected.probability[0])
+    assert [note.code for note in found.notes] == ["missing-mark", "missing-code"]
+    kept = predict(content, model=FITTED, keep_codes=True)[1]
+    assert pl.read_csv(kept)["typicality"][-1] < 0.02

@@ -84,8 +84,9 @@ def test_any_bytes_give_a_result_or_a_clear_error(folder, pieces, start, label, 
     with contextlib.suppress(discrim.DataError), warnings.catch_warnings():
         warnings.simplefilter("ignore", discrim.DataWarning)
         table = discrim.read_table(path, label, header=header)
-        assert len(table.X) == len(table.ids) > 0
-        assert np.isfinite(table.X.to_numpy()).all()
+        assert len(table.X) == len(table.ids)
+        assert len((table.with_incomplete or table).X) > 0
+        assert all(np.isfinite(c.to_numpy()).all() for c in table.X if c.dtype.is_float())
     with contextlib.suppress(discrim.DataError):
         found = predict_table(MODEL, path, folder / "out.csv", header=header)
         assert found.statuses.total() <= len(pieces) + 2

@@ -15,8 +15,8 @@ from discrim.errors import DataError, Keyword, require
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.grid import Grid, crs_name
 from discrim.io.rasters.network import vector_network
-from discrim.io.tables.sheet import folded, tidy
-from discrim.io.tables.table_profile import case_doubts
+from discrim.io.tables.cells import folded, tidy
+from discrim.io.tables.table_profile import case_warnings
 from discrim.util.arrays import Array
 from discrim.util.text import listing, quoted
 
@@ -92,7 +92,7 @@ def read_shapes(
     if crs is None and grid.crs is not None:
         notes.append(f"{path} states no coordinate system, so it was taken to be the scene's.")
     classes, codes = sort_classes(labels[usable])
-    notes += case_doubts(map(str, classes))
+    notes += case_warnings(map(str, classes))
     order = np.argsort(codes, kind="stable")
     geometries, codes = geometries[usable][order], codes[order]
     while (shapely.get_type_id(geometries) >= _FIRST_MULTIPART).any():

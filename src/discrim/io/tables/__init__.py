@@ -1,7 +1,8 @@
 """Tables in files: one block-wise reader, and fitting and predicting through it.
 
-`opening` turns a path into a `Sheet` of blocks. `survey` gathers what each column holds, `schema`
-decides from that which columns are features, and `training` turns blocks into labeled rows.
+Input flows one way. `opening` turns a path into a `Sheet` of blocks, and `cells` reads their
+values. `column_profile` and `table_profile` add up what the blocks hold, `roles` decides from that
+which columns are features, and `training` turns the blocks into labeled rows.
 """
 
 from discrim.io.tables.fitting import TableFit, fit_table

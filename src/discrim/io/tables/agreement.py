@@ -7,23 +7,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from discrim.io.tables.cells import as_classes, read_labels
-from discrim.io.tables.sheet import folded
+from discrim.data.labels import Labels
+from discrim.io.tables.cells import Notation, as_classes, folded, read_labels
 from discrim.util.arrays import Array
 from discrim.util.limits import MAX_CLASSES
-from discrim.util.text import aligned
+from discrim.util.text import aligned, counted
 
 _LABEL_NAMES = ("label", "class", "target", "truth", "y")
 _MOST_SHOWN = 20
 
 
-def label_columns(frame: pl.DataFrame, classes: Array) -> list[str]:
+def label_columns(frame: pl.DataFrame, classes: Array, notation: Notation) -> list[str]:
     """The columns that hold mostly the model's classes. One named like a label goes alone."""
     known, found = set(classes.tolist()), []
     for column in frame.head(10_000).iter_columns():
         if folded(column.name).startswith("predicted") or column.dtype.is_nested():
             continue
-        labels = read_labels(column)
+        labels = read_labels(column, notation)
         texts = np.asarray(labels.dictionary)
         counts = np.bincount(labels.values, minlength=len(texts)) * (texts != "")
         members = np.array([label in known for label in as_classes(texts, classes)], dtype=bool)
@@ -32,9 +32,9 @@ def label_columns(frame: pl.DataFrame, classes: Array) -> list[str]:
     return [name for name in found if folded(name) in _LABEL_NAMES][:1] or found
 
 
-def count_pairs(column: pl.Series, index: Array, classes: Array) -> Counter[tuple[Any, Any]]:
+def count_pairs(labels: Labels, index: Array, classes: Array) -> Counter[tuple[Any, Any]]:
     """How often each (true, predicted) pair occurs among the rows that have both."""
-    labels, names = read_labels(column), classes.tolist()
+    names = classes.tolist()
     true_classes = as_classes(np.asarray(labels.dictionary), classes)
     keys = (labels.values.astype(np.int64) * MAX_CLASSES + index)[index >= 0]
     pairs = Counter[tuple[Any, Any]]()
@@ -83,7 +83,7 @@ class Agreement:
     def __str__(self) -> str:
         head = (
             f"accuracy against column {self.column!r}: {self.accuracy:.1%} "
-            f"({self.errors:,} error{'s' * (self.errors != 1)} in {self.n_rows:,} rows)"
+            f"({counted(self.errors, 'error')} in {self.n_rows:,} rows)"
         )
         if len(self.true_classes) > _MOST_SHOWN:
             return head

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -11,13 +13,15 @@ import numpy as np
 import polars as pl
 
 from discrim.data.labels import Labels, as_labels
-from discrim.errors import DataError, Keyword, Note
-from discrim.io.tables.sheet import Block, Sheet, tidy
 from discrim.util.arrays import Array
-from discrim.util.limits import MAX_MAGNITUDE
 
 #: In lower case, without surrounding spaces.
 MISSING = ("", "na", "nan", "n/a", "#n/a", "<na>")
+_ERROR_VALUES = ("#value!", "#div/0!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
+#: Further marks of a missing cell in any column. Unlike those above, they draw a note.
+MARKS = ("?", ".", *_ERROR_VALUES)
+#: Among numbers these are marks too. Elsewhere they can be a class or a level.
+NUMERIC_MARKS = (*MARKS, "-", "--", "–", "—", "..", "n.d.", "n.d", "nd", "n.a.", "null")
 
 _EXPONENT = r"([eE][+-]?[0-9]+)?"
 #: A number as any country writes it.
@@ -30,16 +34,35 @@ _ALMOST_NUMBER = (
     rf"^[<>≤≥~$€£']?\s*{NUMBER}(\s*[%€°]|\s[\pL°/²³]{{1,5}})?$|^-?[0-9]+[.,][0-9]+[\pL°/²³]{{1,5}}$"
 )
 #: A number whose one mark may be a decimal mark or may group thousands.
-_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+is_number = re.compile(NUMBER).fullmatch
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]+(e\+[0-9]{2})?)?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a table writes its numbers and its missing cells."""
+
+    #: The decimal mark, once it is known, and whether the caller stated it.
+    decimal: str | None = None
+    stated: bool = False
+    #: Whether semicolons separate the cells, as they do where the decimal mark is a comma.
+    semicolons: bool = False
+    #: The caller's own marks of a missing cell, in lower case.
+    na: tuple[str, ...] = ()
+
+    @property
+    def na_values(self) -> list[float]:
+        """The caller's marks that are numbers. They match by value, so -9 matches -9.0."""
+        return [float(mark) for mark in self.na if re.fullmatch(r"[+-]?[0-9]*\.?[0-9]+", mark)]
 
 
 class ParseFailures(NamedTuple):
     """A column's cells that are neither missing nor numbers."""
 
-    #: The place of the first in its block.
+    #: The position of the first in its block.
     first: int
-    #: How many are nearly numbers, and how many are words. The rest are marks, such as "?".
+    #: How many are nearly numbers, and how many are words. Any others are signs, such as "+".
     almost: int
     words: int
 
@@ -49,8 +72,21 @@ class Numbers(NamedTuple):
 
     #: n × d, and NaN where a cell is missing or is no number.
     values: Array
-    #: By the position of the column.
-    strays: dict[int, ParseFailures]
+    #: By the position of the column: its stray cells, and the `NUMERIC_MARKS` that it holds.
+    failures: dict[int, ParseFailures]
+    marks: dict[int, frozenset[str]]
+    #: The notation, with any decimal mark that these cells have shown.
+    notation: Notation
+
+
+def tidy(text: str) -> str:
+    """A name or label with composed accents, and without the spaces around it."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def folded(text: str) -> str:
+    """A name with its letter case, spaces and underscores evened out."""
+    return " ".join(tidy(text).casefold().replace("_", " ").split())
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -95,65 +131,93 @@ def is_typed_number(dtype: pl.DataType) -> bool:
     return dtype.is_numeric() or dtype == pl.Boolean
 
 
-def read_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Numbers:
+def parse_numbers(columns: Sequence[pl.Series], n_rows: int, notation: Notation) -> Numbers:
     """Parse columns. Text is parsed as one long series, so that width costs little."""
-    series = [block.frame.get_column(name) for name in columns]
-    values, texts = np.empty((len(columns), len(block.rows))), []
-    nested = {}
-    for j, column in enumerate(series):
+    values = np.empty((len(columns), n_rows))
+    found, texts = Numbers(values.T, {}, {}, notation), []
+    for j, column in enumerate(columns if n_rows else ()):
         if column.dtype == pl.Float64:
             values[j] = column.to_numpy()
         elif is_typed_number(column.dtype):
             values[j] = column.alias("").cast(pl.Float64).to_numpy()
         elif column.dtype.is_nested():
-            values[j], nested[j] = np.nan, ParseFailures(0, 0, len(column))
+            values[j], found.failures[j] = np.nan, ParseFailures(0, 0, n_rows)
         else:
             texts.append(j)
-    if not texts or not len(block.rows):
-        return Numbers(values.T, nested if len(block.rows) else {})
-    cells = pl.concat([as_text(series[j]) for j in texts], rechunk=True)
-    parsed, strays, odd = _parse(sheet, cells)
-    values[texts] = parsed.reshape(len(texts), -1)
-    owners, rows = np.array(texts)[strays // len(block.rows)], strays % len(block.rows)
-    almost = odd.str.contains(_ALMOST_NUMBER).to_numpy() if len(odd) else np.zeros(0, bool)
-    words = ~almost & odd.str.contains(r"\w").to_numpy()
-    n_almost, n_words = (np.bincount(owners, kind).astype(int).tolist() for kind in (almost, words))
-    firsts = zip(*np.unique(owners, return_index=True), strict=True)
-    found = {int(j): ParseFailures(int(rows[i]), n_almost[j], n_words[j]) for j, i in firsts}
-    return Numbers(values.T, nested | found)
+    if texts:
+        cells = pl.concat([as_text(columns[j]) for j in texts], rechunk=True)
+        cells = cells.str.strip_chars().fill_null("")
+        notation = replace(notation, decimal=notation.decimal or _decimal_mark(cells, notation))
+        parsed, failed = _parse(cells, notation)
+        values[texts] = parsed.reshape(len(texts), -1)
+        failures, marks = _by_column(failed, np.array(texts), n_rows)
+        found = Numbers(values.T, found.failures | failures, marks, notation)
+    if notation.na_values:
+        values[np.isin(values, notation.na_values)] = np.nan
+    return found
 
 
-def _parse(sheet: Sheet, cells: pl.Series) -> tuple[Array, Array, pl.Series]:
-    """The value of each cell, and the positions and texts of those that are stray."""
-    cells = cells.str.strip_chars().fill_null("")
-    sheet.decimal = sheet.decimal or _decimal_mark(cells, sheet.dialect.separator)
-    plain = _with_point(cells, sheet.decimal).cast(pl.Float64, strict=False)
-    values, failed = plain.to_numpy(writable=True), plain.is_null().arg_true()
-    failed = failed.filter(~cells.gather(failed).str.to_lowercase().is_in(MISSING))
-    if len(failed):
-        ungrouped = _ungrouped(cells.gather(failed), sheet.decimal, bool(sheet.layout.decimal))
-        values[failed.to_numpy()] = ungrouped.to_numpy()
-        failed = failed.filter(ungrouped.is_null())
-    return values, failed.to_numpy().astype(np.intp), cells.gather(failed)
+class _Unparsed(NamedTuple):
+    """Cells that are not numbers: their positions, and their texts as codes of distinct ones."""
+
+    positions: Array
+    codes: Array
+    texts: pl.Series
 
 
-def _decimal_mark(cells: pl.Series, separator: str) -> str | None:
+def _parse(cells: pl.Series, notation: Notation) -> tuple[Array, _Unparsed]:
+    """The value of each cell, and the cells that are neither numbers nor plainly missing."""
+    plain = _with_point(cells, notation.decimal).cast(pl.Float64, strict=False)
+    values, positions = plain.to_numpy(writable=True), plain.is_null().arg_true().to_numpy()
+    # Each distinct text is examined once, so a column of categories costs little.
+    failed = cells.gather(positions)
+    texts = failed.unique()
+    codes = failed.cast(pl.Enum(texts)).to_physical().to_numpy()
+    missing = texts.str.to_lowercase().is_in([*MISSING, *notation.na]).to_numpy()
+    grouped = np.where(missing, np.nan, _ungrouped(texts, notation).to_numpy())
+    values[positions] = grouped[codes]
+    kept = (np.isnan(grouped) & ~missing)[codes]
+    return values, _Unparsed(positions[kept].astype(np.intp), codes[kept], texts)
+
+
+def _by_column(
+    failed: _Unparsed, columns: Array, n_rows: int
+) -> tuple[dict[int, ParseFailures], dict[int, frozenset[str]]]:
+    """The stray cells and the marks of each of the `columns`, which were parsed end to end."""
+    is_mark = failed.texts.str.to_lowercase().is_in(NUMERIC_MARKS).to_numpy()
+    is_almost = failed.texts.str.contains(_ALMOST_NUMBER).to_numpy()
+    is_word = failed.texts.str.contains(r"\w").to_numpy() & ~is_almost
+    edges = np.searchsorted(failed.positions, np.arange(len(columns) + 1) * n_rows)
+    failures, marks = {}, {}
+    for i in np.flatnonzero(np.diff(edges)):
+        own, j = slice(edges[i], edges[i + 1]), int(columns[i])
+        marked = is_mark[failed.codes[own]]
+        if marked.any():
+            marks[j] = frozenset(failed.texts.gather(np.unique(failed.codes[own][marked])))
+        if not marked.all():
+            first, stray = failed.positions[own][marked.argmin()], failed.codes[own][~marked]
+            counts = int(is_almost[stray].sum()), int(is_word[stray].sum())
+            failures[j] = ParseFailures(int(first % n_rows), *counts)
+    return failures, marks
+
+
+def _decimal_mark(cells: pl.Series, notation: Notation) -> str | None:
     """The mark that most of the unmistakable fractions have, or None while there are none.
 
     1.234 is unmistakable too, except between semicolons, which go with decimal commas.
     """
-    telling = cells.filter(~cells.str.contains(_EITHER_WAY))
-    commas, points = (
-        int(
-            telling.str.contains(
-                rf"^[+\-−]?[0-9]*({other}[0-9]{{3}})*{mark}[0-9]+{_EXPONENT}$"
-            ).sum()
-        )
-        for mark, other in ((",", r"\."), (r"\.", ","))
-    )
+    cells = cells.filter(cells.str.contains_any([".", ","]))
+    telling = cells.filter(~cells.str.contains(EITHER_WAY))
+
+    def count(mark: str, other: str) -> int:
+        fraction = rf"^[+\-−]?[0-9]*({other}[0-9]{{3}})*{mark}[0-9]+{_EXPONENT}$"
+        return int(telling.str.contains(fraction).sum())
+
+    commas, points = count(",", r"\."), count(r"\.", ",")
     if commas or points:
         return "," if commas > points else "."
-    return "." if separator != ";" and cells.str.contains(r"^[+-]?[0-9]+\.[0-9]+$").any() else None
+    has_points = cells.str.contains(r"^[+-]?[0-9]+\.[0-9]+$").any()
+    return "." if has_points and not notation.semicolons else None
 
 
 def _with_point(cells: pl.Series, decimal: str | None) -> pl.Series:
@@ -161,81 +225,69 @@ def _with_point(cells: pl.Series, decimal: str | None) -> pl.Series:
     if decimal == ",":
         return cells.str.replace_many([",", "."], [".", ","])
     if decimal is None:
-        return cells.str.replace(_EITHER_WAY, "?")
+        return cells.str.replace(EITHER_WAY, "?")
     return cells
 
 
-def _ungrouped(cells: pl.Series, decimal: str | None, stated: bool) -> pl.Series:
+def _ungrouped(cells: pl.Series, notation: Notation) -> pl.Series:
     """Numbers with a typographic minus or grouped thousands. 1,234 needs a stated decimal mark."""
     cells = cells.str.replace("−", "-", literal=True)
-    if not stated:
-        other = "." if decimal == "," else ","
+    if not notation.stated:
+        other = "." if notation.decimal == "," else ","
         cells = cells.str.replace(rf"^[+-]?[1-9][0-9]{{0,2}}[{other}][0-9]{{3}}$", "?")
-    cells = _with_point(cells, decimal)
+    cells = _with_point(cells, notation.decimal)
     grouped = cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}([,'’ \xa0\u202f][0-9]{3})+(\.[0-9]+)?$")
     bare = cells.str.replace_all(r"[,'’ \xa0\u202f]", "").zip_with(grouped, cells)
     return bare.cast(pl.Float64, strict=False)
 
 
-def stray_cell(sheet: Sheet, block: Block, column: str, row: int) -> str:
-    """Words on a cell that is no number, and on how to mend it. `row` is its place in the block."""
-    cell = (as_text(block.frame.get_column(column).slice(row, 1))[0] or "").strip()
-    number = block.rows[row]
-    found = f"Row {number} of {sheet.name} has {cell[:60]!r} in column {column!r}"
-    if re.match(_EITHER_WAY, cell) and not sheet.layout.decimal:
-        return Note(
-            "stray-cell",
-            f"{found}. Its mark may be a decimal mark or may group thousands. Give the "
-            "decimal mark, a point or a comma, with ",
-            Keyword("decimal"),
-            ".",
-        )
-    if re.fullmatch(NUMBER, cell):
-        return Note(
-            "stray-cell",
-            f"{found}, but the decimal mark is {sheet.decimal or '.'!r}. Correct the "
-            "cell, or give the mark with ",
-            Keyword("decimal"),
-            ".",
-        )
-    return Note(
-        "stray-cell",
-        f"{found}, where a number belongs. Correct the cell, or empty it if the value "
-        "is missing. If the row holds units, totals or a note, pass over it with ",
-        Keyword("skip", int(number)),
-        ".",
+def read_labels(column: pl.Series, notation: Notation, kept: Iterable[str] = ()) -> Labels:
+    """A column as codes of distinct tidy texts, among which a missing cell is "".
+
+    The texts that are `kept` are not missing, even if they are among the usual marks.
+    """
+    labels = as_labels(as_text(column).fill_null(""))
+    marks = {*MISSING, *MARKS}.difference(map(str.lower, kept)).union(notation.na)
+    numbers = notation.na_values
+
+    def spelled(cell: str) -> str:
+        text = tidy(cell)
+        return "" if text.lower() in marks or (numbers and whole(text) in numbers) else text
+
+    return _respelled(labels, spelled)
+
+
+def read_levels(column: pl.Series, notation: Notation, known: Sequence[str] = ()) -> Labels:
+    """A categorical column, in which 3.0 is 3, and TRUE is True, however a file spells them.
+
+    A cell that spells one of the `known` levels is given as that level is.
+    """
+    spellings = {_level(level): level for level in known}
+    exact = set(known)
+    return _respelled(
+        read_labels(column, notation, known),
+        lambda cell: cell if cell in exact else spellings.get(level := _level(cell), level),
     )
 
 
-def require_numbers(sheet: Sheet, block: Block, columns: Sequence[str]) -> Array:
-    """The n × d values of columns in which every cell must be a number or missing."""
-    numbers = read_numbers(sheet, block, columns)
-    if numbers.strays:
-        row, j = min((strays.first, j) for j, strays in numbers.strays.items())
-        raise DataError(stray_cell(sheet, block, columns[j], row))
-    return numbers.values
+def _level(text: str) -> str:
+    if (number := whole(text)) is not None:
+        return str(number)
+    return text.capitalize() if text.lower() in ("true", "false") else tidy(text)
 
 
-def check_range(sheet: Sheet, block: Block, columns: Sequence[str], values: Array) -> None:
-    """Refuse infinite and absurd values, by the file's own row number."""
-    ends = (extreme.reduce(values, None, initial=0) for extreme in (np.fmax, np.fmin))
-    if max(map(abs, ends)) > MAX_MAGNITUDE:
-        i, j = np.argwhere(np.abs(values) > MAX_MAGNITUDE)[0]
-        raise DataError(
-            f"Row {block.rows[i]} of {sheet.name} has {values[i, j]:g} in column "
-            f"{columns[j]!r}. Values must lie within ±{MAX_MAGNITUDE:g}: correct it, or "
-            "use ",
-            Keyword("skip", int(block.rows[i])),
-            ".",
-        )
+def _respelled(labels: Labels, spelled: Callable[[str], str]) -> Labels:
+    """The labels in a new spelling, with one code for those that then agree."""
+    codes: dict[str, int] = {}
+    new = [codes.setdefault(spelled(text), len(codes)) for text in np.asarray(labels.dictionary)]
+    values = labels.values if len(codes) == len(new) else np.array(new)[labels.values]
+    return Labels(values, np.array(list(codes), dtype=object))
 
 
-def read_labels(column: pl.Series) -> Labels:
-    """A column as a dictionary of tidy texts, in which a missing label is ""."""
-    labels = as_labels(as_text(column).fill_null(""))
-    assert labels.dictionary is not None
-    texts = ["" if (text := tidy(raw)).lower() in MISSING else text for raw in labels.dictionary]
-    return Labels(labels.values, np.array(texts, dtype=object))
+def as_series(levels: Labels) -> pl.Series:
+    """A categorical column as a frame holds it: text, with null for a missing cell."""
+    texts = [text or None for text in np.asarray(levels.dictionary)]
+    return pl.Series(texts, dtype=pl.String).gather(levels.values)
 
 
 def whole(text: str) -> int | None:
@@ -252,7 +304,7 @@ def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
     numbers: dict[Any, Any] = {
         label: label for label in classes.tolist() if isinstance(label, int | float)
     } | {number: label for text, label in known.items() if (number := whole(text)) is not None}
-    true_classes = {text.lower(): known[text] for text in ("True", "False") if text in known}
+    booleans = {text.lower(): known[text] for text in ("True", "False") if text in known}
 
     def spelled(text: str) -> Any:
         if text in known:
@@ -260,6 +312,6 @@ def as_classes(texts: Iterable[str], classes: Array) -> list[Any]:
         number: float | None = whole(text)
         if number is None and re.fullmatch(r"-?[0-9]*[.,][0-9]+", text):
             number = float(text.replace(",", "."))
-        return true_classes.get(text.lower(), numbers.get(number, text))
+        return booleans.get(text.lower(), numbers.get(number, text))
 
     return list(map(spelled, texts))

@@ -9,10 +9,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from io import BufferedReader
+from pathlib import Path
 from typing import IO, cast
 
 from discrim.errors import DataError, Keyword, Note
-from discrim.io.tables.sheet import Sheet
+from discrim.io.tables.sheet import display_name
 
 MAX_LINE_BYTES = 1 << 24
 #: The first chunk is small because all its cells are examined as text.
@@ -27,13 +28,15 @@ _LONE_RETURN = re.compile(rb"\r(?!\n)")
 class Chunks:
     """Iterable more than once. So is a pipe: what it gave is kept in a temporary file."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
-        self.encoding = _codec(sheet.layout.encoding)
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self._path, self.name = path, display_name(path)
+        self.encoding = _codec(encoding)
         self.newline = "\n"
         self.compressed = False
-        piped = str(sheet.path) == "-" or not sheet.path.is_file()
-        self.size = None if piped else sheet.path.stat().st_size
+        #: The share of the file that has been read, if that is known, and how it was decoded.
+        self.done: float | None = None
+        self.notes: list[str] = []
+        self.size = path.stat().st_size if str(path) != "-" and path.is_file() else None
         self._pipe = self._lines() if self.size is None else None
         self._replay, self._sizes = True, list[int]()
         self._kept = tempfile.SpooledTemporaryFile(CHUNK_BYTES)  # noqa: SIM115
@@ -69,7 +72,7 @@ class Chunks:
             data, rest, first = data[:cut], data[cut:], False
             data = _LONE_RETURN.sub(b"\n", data) if b"\r" in data else data
             if len(rest) > MAX_LINE_BYTES or _has_long_line(data):
-                raise too_long(self._sheet)
+                raise too_long(self.name)
             if data:
                 yield data
         if rest := rest.rstrip(b"\r\x1a"):
@@ -90,7 +93,7 @@ class Chunks:
             if decoder:
                 yield decoder.decode(b"", final=True).encode()
         except UnicodeError as error:
-            raise wrong_encoding(self._sheet, self.encoding) from error
+            raise wrong_encoding(self.name, self.encoding) from error
 
     def _detect(self, data: bytes) -> str | None:
         import chardet
@@ -98,26 +101,20 @@ class Chunks:
         found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
         if found is None:
             raise DataError(
-                f"{self._sheet.name} is not a text table. Workbooks, Parquet files and arrays "
-                "need their extension: .xlsx, .parquet or .npy."
+                f"{self.name} is not a text table. Other formats need their extension, "
+                "such as .xlsx, .parquet, .sav or .npy."
             )
         if _codec(found) == "cp1252":
-            self._sheet.notes.append(
-                Note(
-                    "detect",
-                    f"Read {self._sheet.name} as Windows-1252. If letters look wrong, give ",
-                    Keyword("encoding"),
-                    ".",
-                )
-            )
+            text = f"Read {self.name} as Windows-1252. If letters look wrong, give "
+            self.notes.append(Note("encoding", text, Keyword("encoding"), "."))
         return None if found == "ascii" else _codec(found)
 
     def _bytes(self) -> Iterator[bytes]:
         with ExitStack() as stack:
-            piped = str(self._sheet.path) == "-"
+            piped = str(self._path) == "-"
             if piped and sys.stdin is None:
                 raise DataError("Standard input is closed. Name a file to read.")
-            raw = sys.stdin.buffer if piped else stack.enter_context(self._sheet.path.open("rb"))
+            raw = sys.stdin.buffer if piped else stack.enter_context(self._path.open("rb"))
             if not hasattr(raw, "peek"):
                 raw = BufferedReader(raw)
             self.compressed = cast(BufferedReader, raw).peek(2).startswith(b"\x1f\x8b")
@@ -126,11 +123,11 @@ class Chunks:
             try:
                 while data := file.read(size):
                     data += file.readline(FIRST_BYTES)
-                    self._sheet.done = raw.tell() / self.size if self.size else None
+                    self.done = raw.tell() / self.size if self.size else None
                     yield data
                     size = CHUNK_BYTES
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-                raise DataError(f"{self._sheet.name} is a cut or damaged gzip file.") from error
+                raise DataError(f"{self.name} is a cut or damaged gzip file.") from error
 
 
 def _has_long_line(data: bytes) -> bool:
@@ -149,18 +146,18 @@ def _codec(name: str | None) -> str | None:
     return name and codecs.lookup(name).name
 
 
-def wrong_encoding(sheet: Sheet, encoding: str | None) -> DataError:
+def wrong_encoding(name: str, encoding: str | None) -> DataError:
     """The refusal of bytes that the encoding does not have."""
     return DataError(
-        f"{sheet.name} is not valid {encoding or 'utf-8'} text. Name its encoding with ",
+        f"{name} is not valid {encoding or 'utf-8'} text. Name its encoding with ",
         Keyword("encoding"),
         ", or save it as UTF-8.",
     )
 
 
-def too_long(sheet: Sheet) -> DataError:
+def too_long(name: str) -> DataError:
     """The refusal of an overlong row."""
     return DataError(
-        f"{sheet.name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
+        f"{name} has a row longer than the limit of {MAX_LINE_BYTES >> 20} MiB. "
         "Check that it is a table, and that every quote is closed."
     )

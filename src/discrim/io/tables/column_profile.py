@@ -1,32 +1,51 @@
-"""What each column holds. The profile of blocks adds up, so decisions rest on every row."""
+"""What each column holds. The profiles of blocks add up, so decisions rest on every row."""
 
-import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from operator import add
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from discrim.io.tables.cells import Numbers, as_text, stray_cell
+from discrim.data.labels import Labels
+from discrim.io.tables.cells import Notation, Numbers, as_text, read_levels
 from discrim.io.tables.sheet import Block, Sheet
 from discrim.util.arrays import Array
 
-#: Fewer rows than this may count up by chance.
-_FEWEST_COUNTED = 10
-#: Names that are an identifier's, given whole numbers.
+T = TypeVar("T", "Extremes", "IntegerStats", "LevelCounts")
+
+#: The most distinct texts that are counted in a column.
+MAX_LEVELS = 50_000
+#: A column that mixes numbers and texts is categorical only with at most this many of each.
+FEW_VALUES = 12
+#: The numbers that customarily stand for a missing value.
+MISSING_CODES = frozenset(
+    {-9.0, -99.9, -999.9, -9999.9, 999.9, 9999.9}
+    | {sign * (10.0**digits - 1) for digits in range(2, 9) for sign in (1, -1)}
+)
+#: A code is judged against at least this many values of its column.
+FEWEST_BESIDE_CODE = 10
+_HEAD_ROWS = 64
+
 _IDENTIFIER = re.compile(
     r"(.* )?(id|uid|identifier)|id .*|unnamed 0|index level \d+"
     r"|(sample|subject|patient|specimen|participant|record|case|row|obs|observation|serial)"
     r"( ?(id|no|nr|num|number|index|code|#))?"
 )
-#: Names that are an identifier's if no value repeats: NO is also a gas, and an index is measured.
-_PERHAPS_IDENTIFIER = re.compile(r"(.* )?(no|nr|number|code|key|#)|index|idx|num")
 
 
-COUNTS = "counts the rows"
-ORDERED = "in order within rows that are sorted by class, as a sample number is"
+def name_words(name: str) -> str:
+    """A column's name as words in lower case: "patient id" for "PatientID" or "patient_id"."""
+    spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", name)
+    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()
+
+
+def is_identifier_name(name: str) -> bool:
+    """Whether a name is that of an identifier of rows or subjects."""
+    return bool(_IDENTIFIER.fullmatch(name_words(name)))
 
 
 class WithinClassSteps(NamedTuple):
@@ -38,12 +57,23 @@ class WithinClassSteps(NamedTuple):
     length: float
 
 
+class Span(NamedTuple):
+    """The least and the greatest of some values, and how many they are."""
+
+    low: float
+    high: float
+    size: int
+
+    def joined(self, other: "Span") -> "Span":
+        """The span of both."""
+        return Span(min(self.low, other.low), max(self.high, other.high), self.size + other.size)
+
+
 @dataclass(frozen=True, slots=True)
 class IntegerStats:
     """A column of whole numbers."""
 
-    low: float
-    high: float
+    span: Span
     total: float
     #: How many rows follow another, and how many of those are one more or one less, or are more.
     pairs: int
@@ -52,22 +82,26 @@ class IntegerStats:
     rises: int
     repeats: bool
     within: WithinClassSteps
+    #: The span of each class. It is known only where no value repeats.
+    by_class: dict[str, Span]
     #: The least and greatest number of characters, and whether any cell has a leading zero.
     shortest: int = 0
     longest: int = 0
     padded: bool = False
 
     def __add__(self, other: "IntegerStats") -> "IntegerStats":
+        shared = self.by_class.keys() & other.by_class.keys()
+        spans = {label: self.by_class[label].joined(other.by_class[label]) for label in shared}
         return IntegerStats(
-            min(self.low, other.low),
-            max(self.high, other.high),
+            self.span.joined(other.span),
             self.total + other.total,
             self.pairs + other.pairs,
             self.ups + other.ups,
             self.downs + other.downs,
             self.rises + other.rises,
             self.repeats or other.repeats,
-            WithinClassSteps._make(a + b for a, b in zip(self.within, other.within, strict=True)),
+            WithinClassSteps._make(map(add, self.within, other.within)),
+            self.by_class | other.by_class | spans,
             min(self.shortest, other.shortest),
             max(self.longest, other.longest),
             self.padded or other.padded,
@@ -75,25 +109,94 @@ class IntegerStats:
 
 
 @dataclass(frozen=True, slots=True)
-class ColumnProfile:
-    """One column's cells: how many are numbers, nearly numbers and words."""
+class Extremes:
+    """A column's `MISSING_CODES`, if any is its least or greatest value, and the other values."""
 
+    others: Span
+    codes: frozenset[float] = frozenset()
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        return Extremes(self.others.joined(other.others), self.codes | other.codes)
+
+    @property
+    def far_codes(self) -> tuple[float, ...]:
+        """The codes that cannot be measurements.
+
+        They lie more than twice the other values' range away from them, or are -99 or less where
+        nothing else is negative.
+        """
+        low, high, size = self.others
+        if size < FEWEST_BESIDE_CODE or low == high:
+            return ()
+        return tuple(
+            code
+            for code in sorted(self.codes)
+            if max(low - code, code - high) > 2 * (high - low) or code <= -99 < 0 <= low
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class LevelCounts:
+    """A column's cells as texts."""
+
+    #: How many rows have each text. None if there are more than `MAX_LEVELS`.
+    counts: Counter[str] | None
+    #: Whether any text is known to occur twice.
+    repeats: bool
+    #: The class of each text, if every text lies within one class.
+    classes: dict[str, str] | None = None
+
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+        repeats = self.repeats or other.repeats
+        if self.counts is None or other.counts is None:
+            return LevelCounts(None, repeats)
+        counts, classes = self.counts + other.counts, None
+        if len(counts) > MAX_LEVELS:
+            return LevelCounts(None, repeats)
+        if self.classes is not None and other.classes is not None:
+            merged = self.classes | other.classes
+            classes = merged if self.classes.items() <= merged.items() else None
+        return LevelCounts(counts, counts.total() > len(counts), classes)
+
+
+@dataclass(frozen=True, slots=True)
+class ColumnProfile:
+    """One column's cells."""
+
+    #: How many there are, and how many are numbers, nearly numbers and words.
+    n_rows: int = 0
     numbers: int = 0
     almost: int = 0
     words: int = 0
     #: A message about the first cell that is neither missing nor a number.
     stray: str | None = None
+    #: The marks of a missing cell that draw a note.
+    marks: frozenset[str] = frozenset()
+    #: The distinct numbers, if they are at most `FEW_VALUES`.
+    values: frozenset[float] | None = frozenset()
+    extremes: Extremes | None = None
     #: None unless there are numbers and all are whole.
-    run: IntegerStats | None = None
+    integers: IntegerStats | None = None
+    #: Only for a column that holds text or is named like an identifier.
+    levels: LevelCounts | None = None
+    #: Whether the file's own type for it is categorical.
+    declared: bool = False
 
     def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
-        runs = [part.run for part in (self, other) if part.numbers]
+        all_whole = all(part.integers or not part.numbers for part in (self, other))
+        values = None if self.values is None or other.values is None else self.values | other.values
         return ColumnProfile(
+            self.n_rows + other.n_rows,
             self.numbers + other.numbers,
             self.almost + other.almost,
             self.words + other.words,
             self.stray or other.stray,
-            self.run + other.run if self.run and other.run else runs[0] if len(runs) == 1 else None,
+            self.marks | other.marks,
+            None if values is None or len(values) > FEW_VALUES else values,
+            _sum(self.extremes, other.extremes),
+            _sum(self.integers, other.integers) if all_whole else None,
+            _sum(self.levels, other.levels),
+            self.declared or other.declared,
         )
 
     @property
@@ -102,98 +205,131 @@ class ColumnProfile:
         return self.numbers + self.almost >= max(self.words, 1)
 
     @property
-    def needs_spelling(self) -> bool:
-        """Whether it may yet prove to be a code of fixed width, which only its text can show."""
-        return self.run is not None and self.run.shortest == self.run.longest > 3
+    def is_plain(self) -> bool:
+        """Whether later rows may be parsed as numbers at once, as their text could show no more.
 
-    @property
-    def always_rises(self) -> bool:
-        """Whether it holds whole numbers that grow from each row to the next."""
-        return self.run is not None and self.run.rises == self.run.pairs >= _FEWEST_COUNTED // 2
-
-    def identifier(self, name: str, unnamed_first: bool) -> str | None:
-        """Why the column identifies rows, if it does."""
-        if (run := self.run) is None or (run.high - run.low < 2 and self.numbers > 2):
-            return None
-        words = " ".join(
-            re.findall(r"[^\W_]+|#", re.sub(r"([a-z])([A-Z])", r"\1 \2", name))
-        ).lower()
-        if _IDENTIFIER.fullmatch(words) or (
-            _PERHAPS_IDENTIFIER.fullmatch(words) and not run.repeats
-        ):
-            return "named like a row identifier"
-        if unnamed_first:
-            return "an unnamed index"
-        if run.padded and run.shortest > 1:
-            return "codes with leading zeros"
-        return COUNTS if self._counts(run) else ORDERED if self._is_ordered(run) else None
-
-    def _is_ordered(self, run: IntegerStats) -> bool:
-        """Classes come in stretches, and the numbers move one way through each, in its own range.
-
-        A measurement that was sorted within each class covers the same ground again for each.
+        Codes of a fixed width may yet show a leading zero.
         """
-        within = run.within
-        return (
-            self.numbers >= _FEWEST_COUNTED
-            and within.pairs >= 0.75 * max(run.pairs, 1)
-            and max(within.rises, within.falls) >= 0.9 * within.pairs
-            and within.length <= run.high - run.low
-        )
+        whole = self.integers
+        fixed_width = whole is not None and whole.shortest == whole.longest > 3
+        return self.numbers > 0 and not (self.stray or self.marks or fixed_width)
 
-    def _counts(self, run: IntegerStats) -> bool:
-        """Nearly always a step of one, or else 1 to n in any order. Years are a measurement."""
-        n = self.numbers
-        if n < _FEWEST_COUNTED or 1900 <= run.low <= run.high <= 2100:
-            return False
-        shuffled = run.low in (0, 1) and run.high - run.low + 1 == n and not run.repeats
-        complete = shuffled and math.isclose(run.total, n * (run.low + run.high) / 2)
-        return complete or max(run.ups, run.downs) >= 0.8 * max(run.pairs, 1)
+
+def _sum(first: T | None, second: T | None) -> T | None:
+    if first is None or second is None:
+        return second if first is None else first
+    return first + second
 
 
 def profile_columns(
-    sheet: Sheet, block: Block, columns: Sequence[str], numbers: Numbers, classes: Array | None
+    sheet: Sheet, block: Block, names: Sequence[str], numbers: Numbers, labels: Labels | None
 ) -> dict[str, ColumnProfile]:
-    """The profile of one block, whose `columns` were read as `numbers`.
+    """The profiles of one block's columns, which were read as `numbers`."""
+    values, n_rows = numbers.values, len(block.rows)
+    counts = (n_rows - np.isnan(values).sum(axis=0)).tolist()
+    lows = np.fmin.reduce(values, axis=0, initial=np.inf).tolist()
+    highs = np.fmax.reduce(values, axis=0, initial=-np.inf).tolist()
+    # The first rows rule out, for most columns, that they are whole numbers or have few values.
+    head = np.sort(values[:_HEAD_ROWS], axis=0)
+    fractional = np.fmax.reduce(np.abs(np.modf(head)[0]), axis=0, initial=0) > 0
+    varied = (head[1:] > head[:-1]).sum(axis=0) >= FEW_VALUES
+    profiles = {}
+    for j, name in enumerate(names):
+        cells, failures = block.frame.get_column(name), numbers.failures.get(j)
+        declared = cells.dtype in (pl.Categorical, pl.Enum, pl.Boolean)
+        has_levels = failures or declared or is_identifier_name(name)
+        span, maybe_whole = Span(lows[j], highs[j], counts[j]), counts[j] and not fractional[j]
+        profiles[name] = ColumnProfile(
+            n_rows,
+            counts[j],
+            almost=failures.almost if failures else 0,
+            words=failures.words if failures else 0,
+            stray=sheet.stray_cell(block, name, failures.first) if failures else None,
+            marks=numbers.marks.get(j, frozenset()),
+            values=None if varied[j] else _few_values(values[:, j]),
+            extremes=extremes(values[:, j], span),
+            integers=_integer_stats(values[:, j], span, cells, labels) if maybe_whole else None,
+            levels=_level_counts(cells, sheet.notation, labels) if has_levels else None,
+            declared=declared,
+        )
+    return profiles
 
-    `classes` has a code for each row's label, if there are labels.
-    """
-    found = {}
-    counts = len(block.rows) - np.isnan(numbers.values).sum(axis=0)
-    fractions = np.fmax.reduce(np.abs(np.modf(numbers.values[:64])[0]), axis=0, initial=0)
-    for j, name in enumerate(columns):
-        maybe_whole = counts[j] and not fractions[j]
-        cells = block.frame.get_column(name)
-        run = _run(numbers.values[:, j], cells, classes) if maybe_whole else None
-        found[name] = ColumnProfile(int(counts[j]), run=run)
-        if (strays := numbers.strays.get(j)) is not None:
-            message = stray_cell(sheet, block, name, strays.first)
-            found[name] = ColumnProfile(int(counts[j]), strays.almost, strays.words, message, run)
-    return found
+
+def extremes(values: Array, span: Span) -> Extremes:
+    """The extremes of a column, whose values have this span."""
+    if span.low not in MISSING_CODES and span.high not in MISSING_CODES:
+        return Extremes(span)
+    coded = np.isin(values, list(MISSING_CODES))
+    others = values[~coded & ~np.isnan(values)]
+    span = Span(others.min(initial=np.inf), others.max(initial=-np.inf), len(others))
+    return Extremes(span, frozenset(np.unique(values[coded]).tolist()))
 
 
-def _run(values: Array, cells: pl.Series, classes: Array | None) -> IntegerStats | None:
+def _few_values(values: Array) -> frozenset[float] | None:
+    distinct = pl.Series(values).unique().drop_nans()
+    return frozenset(distinct) if len(distinct) <= FEW_VALUES else None
+
+
+def _level_counts(cells: pl.Series, notation: Notation, labels: Labels | None) -> LevelCounts:
+    if cells.dtype.is_nested():
+        return LevelCounts(None, repeats=False)
+    texts = as_text(cells)
+    if (n_distinct := texts.drop_nulls().n_unique()) > MAX_LEVELS:
+        return LevelCounts(None, repeats=n_distinct < texts.count())
+    levels = read_levels(texts, notation)
+    names = np.asarray(levels.dictionary)
+    counts = Counter(dict(zip(names, np.bincount(levels.values).tolist(), strict=True)))
+    del counts[""]
+    classes = None if labels is None else _class_of_levels(levels, labels)
+    return LevelCounts(counts, counts.total() > len(counts), classes)
+
+
+def _class_of_levels(levels: Labels, labels: Labels) -> dict[str, str] | None:
+    names, classes = np.asarray(levels.dictionary), np.asarray(labels.dictionary)
+    known = (names != "")[levels.values] & (classes != "")[labels.values]
+    level_codes, class_codes = levels.values[known], labels.values[known]
+    last = np.full(len(names), -1)
+    last[level_codes] = class_codes
+    if (last[level_codes] != class_codes).any():
+        return None
+    return dict(zip(names[last >= 0], classes[last[last >= 0]], strict=True))
+
+
+def _integer_stats(
+    values: Array, span: Span, cells: pl.Series, labels: Labels | None
+) -> IntegerStats | None:
     present = ~np.isnan(values)
     values = values[present]
-    low, high = float(values.min()), float(values.max())
-    if not (low > -1e30 and high < 1e30 and np.array_equal(values, np.rint(values))):
+    if not (span.low > -1e30 and span.high < 1e30 and np.array_equal(values, np.rint(values))):
         return None
     steps = np.diff(values)
     ups, downs, rises = (int(np.count_nonzero(m)) for m in (steps == 1, steps == -1, steps > 0))
-    crowded = high - low + 1 < len(values)
-    repeats = crowded or (rises < len(steps) and not np.diff(np.sort(values)).all())
-    inner = steps[:0] if classes is None else steps[np.diff(classes[present]) == 0]
+    crowded = span.high - span.low + 1 < len(values)
+    repeats = bool(crowded or (rises < len(steps) and not np.diff(np.sort(values)).all()))
+    inner = steps[:0] if labels is None else steps[np.diff(labels.values[present]) == 0]
     up, down = (int(np.count_nonzero(m)) for m in (inner > 0, inner < 0))
     within = WithinClassSteps(len(inner), up, down, float(np.abs(inner).sum()))
-    run = IntegerStats(
-        low, high, float(values.sum()), len(steps), ups, downs, rises, bool(repeats), within
+    by_class = {} if repeats or labels is None else _class_spans(values, labels[present])
+    stats = IntegerStats(
+        span, float(values.sum()), len(steps), ups, downs, rises, repeats, within, by_class
     )
-    if cells.dtype != pl.String:
-        return run
+    return _with_spelling(stats, cells) if cells.dtype == pl.String else stats
+
+
+def _class_spans(values: Array, labels: Labels) -> dict[str, Span]:
+    names = np.asarray(labels.dictionary)
+    lows, highs = np.full(len(names), np.inf), np.full(len(names), -np.inf)
+    np.minimum.at(lows, labels.values, values)
+    np.maximum.at(highs, labels.values, values)
+    spans = map(Span, lows, highs, np.bincount(labels.values, minlength=len(names)))
+    return {name: span for name, span in zip(names, spans, strict=True) if name and span.size}
+
+
+def _with_spelling(stats: IntegerStats, cells: pl.Series) -> IntegerStats:
     digits = as_text(cells).str.strip_chars()
     digits = digits.filter(digits.str.contains(r"^[0-9]+$"))
-    if len(digits) < len(values):
-        return run
+    if len(digits) < stats.span.size:
+        return stats
     lengths = digits.str.len_bytes().to_numpy()
     padded = bool((digits.str.starts_with("0").to_numpy() & (lengths > 1)).any())
-    return replace(run, shortest=int(lengths.min()), longest=int(lengths.max()), padded=padded)
+    return replace(stats, shortest=int(lengths.min()), longest=int(lengths.max()), padded=padded)

@@ -6,19 +6,16 @@ from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
-
 from discrim.backends.dispatch import expecting_bytes
 from discrim.data.sources import Batch, as_batch, has_rows
 from discrim.errors import DataError, Keyword, warn
 from discrim.fitting.fit import check_uses_groups, fit
 from discrim.fitting.merging import update as update_model
-from discrim.io.tables.files import Files, training_files
 from discrim.io.tables.opening import Paths, Progress, total_bytes
 from discrim.io.tables.reading import all_rows, joined
-from discrim.io.tables.roles import Column, ColumnSpec, misplaced
-from discrim.io.tables.sheet import Layout, folded
-from discrim.io.tables.training import Rows
+from discrim.io.tables.roles import Column, ColumnSpec
+from discrim.io.tables.sheet import Layout
+from discrim.io.tables.training import Files, Rows, training_files
 from discrim.model.model import Model, as_model
 from discrim.settings import Settings, as_settings
 from discrim.util.text import listing
@@ -88,29 +85,40 @@ def fit_table(
     >>> found.model.method
     'lda'
     """
-    request = ColumnSpec(label, **_taken(options, ColumnSpec))
+    spec = ColumnSpec(label, **_taken(options, ColumnSpec))
     layout = Layout(**_taken(options, Layout))
+    missing = None if update is None else options.pop("missing", None)
     if update is None:
         settings = as_settings(method or "auto", **options)
-        if request.groups is not None:
+        if spec.groups is not None:
             check_uses_groups(settings)
     else:
-        if method or any(options.values()) or request.groups is not None:
+        if method or any(options.values()) or spec.categorical or spec.groups is not None:
             raise DataError("An update keeps the model's settings, so it takes no method options.")
         update = as_model(update)
-        request = replace(request, features=request.features or update.features)
+        spec = replace(spec, inputs=update.inputs)
+        settings = update.settings
     text = update is not None and update.classes.dtype.kind in "OU"
     with training_files(
-        path, request, layout, text_labels=text, scheduler=scheduler, progress=progress
+        path,
+        spec,
+        layout,
+        missing or settings["missing"],
+        text_labels=text,
+        scheduler=scheduler,
+        progress=progress,
     ) as files:
         if files.reader.roles.label is None:
             raise _no_label(files)
         with expecting_bytes(total_bytes(files.paths)), _blaming_missing_rows(files):
-            model = _fit(files, settings, options) if update is None else _update(update, files)
-    warn(files.warnings)
-    found, (roles, schema) = files.profile, (files.reader.roles, files.reader.schema)
+            if update is None:
+                model = _fit(files, settings, options)
+            else:
+                model = update_model(update, _Streamed.of(files))
+    counts, roles, schema = files.counts, files.reader.roles, files.reader.schema
+    warn(files.profile.warnings(counts, schema, roles))
     return TableFit(
-        model, roles.label, found.n_rows, found.n_missing, schema.left_out, (*files.notes,)
+        model, roles.label, counts.n_kept, counts.n_missing, schema.left_out, files.notes(counts)
     )
 
 
@@ -133,46 +141,25 @@ def _blaming_missing_rows(files: Files) -> Iterator[None]:
     try:
         yield
     except DataError as error:
-        if not 0 < files.profile.n_rows < files.profile.n_missing:
+        if not 0 < files.counts.n_kept < files.counts.n_missing:
             raise
-        raise DataError(
-            *error.args, " ", files.profile.missing_note(len(files.paths) > 1)
-        ) from error
+        raise DataError(*error.args, " ", files.counts.note(len(files.paths) > 1)) from error
 
 
 def _fit(files: Files, settings: Settings, options: dict[str, Any]) -> Model:
-    hold = files.small or settings.spec.needs_rows
-    return fit(
-        _one_batch(all_rows(files)) if hold else _Streamed(files), method=settings.method, **options
-    )
+    """Fit the rows as one batch if they are few or the method needs them all, else by blocks."""
+    options = options | {"method": settings.method}
+    if files.small or settings.spec.needs_rows:
+        features, *others = joined(all_rows(files))
+        return fit(as_batch(features.for_model(), *others), **options)
+    try:
+        return fit(_Streamed.of(files), **options)
+    except _LateCategories:
+        return fit(_Streamed.of(files), **options)
 
 
-def _update(model: Model, files: Files) -> Model:
-    columns, features = files.reader.schema.features, model.features
-    if features is None or len(features) != len(columns):
-        return update_model(model, _Streamed(files))
-    return update_model(model, _Streamed(files, _matched(columns, features)))
-
-
-def _matched(columns: Sequence[str], features: Sequence[str]) -> dict[str, int]:
-    """Each feature's position among as many columns: by name, or in order if names differ."""
-    exact = {name: j for j, name in enumerate(columns)}
-    loose = {folded(name): j for name, j in exact.items()}
-    found = {name: exact.get(name, loose.get(folded(name), -1)) for name in features}
-    if sorted(found.values()) == list(range(len(columns))):
-        return found
-    if crossed := misplaced(columns, features):
-        raise DataError(
-            f"The features given are not all the model's, so they go by position, but the model "
-            f"has {listing('column', crossed)} in another position. Give them in the order of "
-            f"its {listing('feature', features, 12)}."
-        )
-    return {name: j for j, name in enumerate(features)}
-
-
-def _one_batch(parts: list[Rows]) -> Batch:
-    X = replace(parts[0].X, values=np.concatenate([part.X.values for part in parts]))
-    return as_batch(X, *(joined([part[i] for part in parts]) for i in (1, 2, 3)))
+class _LateCategories(Exception):
+    """A fit took every column for numeric, as the first rows showed, and one proved categorical."""
 
 
 @dataclass(frozen=True)
@@ -180,20 +167,22 @@ class _Streamed:
     """Files as a source of batches."""
 
     files: Files
-    #: The features of the batches, each with its position among the files' own.
-    positions: dict[str, int] | None = None
+    has_levels: bool
+
+    @classmethod
+    def of(cls, files: Files) -> "_Streamed":
+        return cls(files, bool(files.reader.schema.categorical))
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
-        return self.files.fold(partial(_summarize, summarize, self.positions), combine)
+        names = self.files.reader.roles.model_names
+        summary = self.files.fold(partial(_summarize, summarize, names), combine)
+        if self.files.reader.schema.categorical and not self.has_levels:
+            raise _LateCategories
+        return summary
 
 
 def _summarize(
-    summarize: Callable[[Batch], T], positions: dict[str, int] | None, rows: Rows
+    summarize: Callable[[Batch], T], names: Sequence[str] | None, rows: Rows
 ) -> T | None:
-    X = rows.X
-    if positions is not None:
-        order = list(positions.values())
-        single = np.asarray(X.is_float32)[order]
-        X = replace(X, values=X.values[:, order], names=tuple(positions), is_float32=single)
-    batch = as_batch(X, rows.y, rows.weights, rows.groups)
+    batch = as_batch(rows.X.for_model(names), rows.y, rows.weights, rows.groups)
     return summarize(batch) if has_rows(batch) else None

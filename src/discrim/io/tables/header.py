@@ -10,53 +10,75 @@ import numpy as np
 import polars as pl
 
 from discrim.errors import DataError, Keyword, Note
-from discrim.io.tables.cells import MISSING, NUMBER, as_text
-from discrim.io.tables.sheet import Block, Sheet, check_width, folded, tidy
-from discrim.util.text import listing
+from discrim.io.tables.cells import MISSING, NUMERIC_MARKS, as_text, folded, is_number
+from discrim.io.tables.sheet import Block, Header, Layout, check_width, column_names
+from discrim.util.arrays import Array
+from discrim.util.text import counted
 
 #: The header must lie within this many rows of the top, unless its row is given.
 SAMPLE_ROWS = 200
 
+_ABSENT = frozenset(MISSING + NUMERIC_MARKS)
+
 TextRows = Sequence[Sequence[str]]
-is_number = re.compile(NUMBER).fullmatch
 
 
 @dataclass(frozen=True)
 class CellGrid:
     """Where a table lies among rows of cells."""
 
+    #: What messages call the file, and the caller's layout.
+    name: str
+    layout: Layout
+    header: Header
     #: The number of its first row.
     first: int
     #: The name of each cell of a row. Those not among `columns` lie outside the table.
     fields: list[str]
     columns: list[str]
 
-    def cut(self, block: Block, sheet: Sheet) -> Block:
-        """The table's part of a block of whole rows, without the blank ones."""
+    def cut(self, block: Block) -> tuple[Block, list[str]]:
+        """The table's part of a block of whole rows, without blank ones, and notes on it."""
         block = block.where(block.rows >= self.first)
         if len(self.fields) > len(self.columns):
             outside = block.without(self.columns).frame
-            beyond = block.rows[~_blank(outside) & ~sheet.layout.skipped(block.rows)]
+            beyond = block.rows[~_blank(outside) & ~self.layout.skipped(block.rows)]
             if len(beyond):
-                raise too_many_cells(sheet, int(beyond[0]))
+                raise self.too_many_cells(int(beyond[0]))
             block = block.without(outside.columns)
-        return block.where(~_blank(block.frame))
+        block = block.where(~_blank(block.frame))
+        if not (headers := self._repeated_headers(block.frame)).any():
+            return block, []
+        note = f"{self.name} holds tables one below another. Passed over their headers and titles."
+        return block.where(~headers), [Note("stacked-tables", note)]
+
+    def _repeated_headers(self, frame: pl.DataFrame) -> Array:
+        """The rows that repeat the header, with the titles directly above them."""
+        names = {j: cell for j, cell in enumerate(self.header.cells) if cell}
+        same = np.full(frame.height, len(names) > 1 and not all(map(is_number, names.values())))
+        for j, name in names.items():
+            if not same.any() or (cells := frame.to_series(j)).dtype != pl.String:
+                return np.zeros(frame.height, dtype=bool)
+            same &= (as_text(cells).str.strip_chars() == name).fill_null(False).to_numpy()
+        for i in np.flatnonzero(same).tolist():
+            while i and sum(bool(cell and cell.strip()) for cell in frame.row(i - 1)) == 1:
+                same[i := i - 1] = True
+        return same
+
+    def too_many_cells(self, row: int) -> DataError:
+        """The refusal of a row that is longer than the header."""
+        return DataError(
+            f"Row {row} of {self.name} has a cell outside the table's {len(self.columns):,} "
+            "columns. Put quotes around a cell that holds the separator, give the header's row "
+            "with ",
+            Keyword("header"),
+            ", or pass over this row with ",
+            Keyword("skip", int(row)),
+            ".",
+        )
 
 
-def too_many_cells(sheet: Sheet, row: int) -> DataError:
-    """The refusal of a row that is longer than the header."""
-    return DataError(
-        f"Row {row} of {sheet.name} has a cell outside the table's "
-        f"{len(sheet.columns):,} columns. Put quotes around a cell that holds the "
-        "separator, give the header's row with ",
-        Keyword("header"),
-        ", or pass over this row with ",
-        Keyword("skip", int(row)),
-        ".",
-    )
-
-
-def _blank(frame: pl.DataFrame) -> np.ndarray:
+def _blank(frame: pl.DataFrame) -> Array:
     blank = np.ones(frame.height, dtype=bool)
     for column in frame.iter_columns():
         if not blank.any():
@@ -68,59 +90,47 @@ def _blank(frame: pl.DataFrame) -> np.ndarray:
     return blank
 
 
-def locate(sheet: Sheet, sample: TextRows, hints: Collection[str]) -> CellGrid:
-    """Find the table in a sheet's first rows, and give the sheet its columns.
-
-    `hints` are names that the caller expects in the header.
-    """
-    skipped = sheet.layout.skipped(np.arange(1, len(sample) + 1))
+def locate(name: str, layout: Layout, sample: TextRows, hints: Collection[str]) -> CellGrid:
+    """Find the table in a file's first rows. `hints` are names that its header should have."""
+    skipped = layout.skipped(np.arange(1, len(sample) + 1))
     rows = [
         [] if skip else [c.strip() for c in row] for row, skip in zip(sample, skipped, strict=True)
     ]
     if not any(map(any, rows)):
-        raise DataError(f"{sheet.name} is empty.")
-    check_width(max(map(len, rows)), sheet.name)
-    top, sheet.named = _top(sheet, rows, {folded(hint) for hint in hints})
-    if (titles := sum(map(any, rows[:top]))) and sheet.layout.header is None:
-        above = f"{titles} row{'s' * (titles > 1)} of titles"
-        sheet.notes.append(f"The table starts in row {top + 1}, below {above}.")
-    if not sheet.named and sheet.layout.header is None:
-        sheet.notes.append(
-            Note(
-                "locate",
-                "Found no header, so the columns go by number. ",
-                Keyword("header"),
-                " overrules that.",
-            )
-        )
-    body = [row for row in rows[top + sheet.named :] if any(row)]
-    header = _aligned(rows[top], body) if sheet.named else [""] * _common(map(len, body))
-    filled = [j for j, name in enumerate(header) if name or any(_cell(row, j) for row in body)]
+        raise DataError(f"{name} is empty.")
+    check_width(max(map(len, rows)), name)
+    if (given := layout.header) is None:
+        top, named = _top(rows, {folded(hint) for hint in hints})
+    elif given > len(rows) or (given and not any(rows[given - 1])):
+        raise DataError(f"Row {given} of {name} is empty, so it cannot be the header.")
+    else:
+        top, named = max(given - 1, 0), given > 0
+    below = top + 1 if named else top
+    body = [row for row in rows[below:] if any(row)]
+    cells = _aligned(rows[top], body) if named else [""] * _common(map(len, body))
+    filled = [j for j, cell in enumerate(cells) if cell or any(_cell(row, j) for row in body)]
     if not filled:
         raise DataError(
-            f"Found no table in {sheet.name}. Give its header's row with ", Keyword("header"), "."
+            f"Found no table in {name}. Give its header's row with ", Keyword("header"), "."
         )
-    start, stop = filled[0], filled[-1] + 1
-    sheet.columns = column_names(header[start:stop], sheet)
-    fields = [f" outside {j}" for j in range(max(map(len, [header, *body])))]
-    fields[start:stop] = sheet.columns
-    return CellGrid(top + sheet.named + 1, fields, sheet.columns)
+    table = slice(filled[0], filled[-1] + 1)
+    header = Header(cells[table], named, _notes(rows[:top], named) if given is None else ())
+    fields = [f" outside {j}" for j in range(max(map(len, [cells, *body])))]
+    fields[table] = columns = column_names(header.cells)
+    return CellGrid(name, layout, header, below + 1, fields, columns)
 
 
-def column_names(header: Sequence[str], sheet: Sheet) -> list[str]:
-    """Distinct names: "column 3" for an unnamed third column, and "a (2)" for a second "a"."""
-    names = [" ".join(tidy(name).split()) or f"column {j}" for j, name in enumerate(header, 1)]
-    taken, seen = set(names), Counter[str]()
-    for j, name in enumerate(names):
-        seen[name] += 1
-        if seen[name] > 1:
-            names[j] = f"{name} ({seen[name]})"
-            while names[j] in taken:
-                names[j] += "+"
-            taken.add(names[j])
-    if repeated := [name for name, count in seen.items() if count > 1]:
-        sheet.notes.append(f"The header repeats {listing('name', repeated)}: numbered the repeats.")
-    return names
+def _notes(above: TextRows, named: bool) -> list[str]:
+    notes = []
+    if titles := sum(map(any, above)):
+        text = (
+            f"The table starts in row {len(above) + 1}, below {counted(titles, 'row')} of titles."
+        )
+        notes.append(Note("titles", text))
+    if not named:
+        text = "Found no header, so the columns go by number. "
+        notes.append(Note("no-header", text, Keyword("header"), " overrules that."))
+    return list(notes)
 
 
 def _cell(row: Sequence[str], j: int) -> str:
@@ -132,21 +142,25 @@ def _common(values: Iterable[int]) -> int:
 
 
 def _aligned(header: Sequence[str], body: TextRows) -> Sequence[str]:
-    """NumPy's savetxt starts a header with #, and R's write.table has no cell for row names."""
+    """The header, with one cell for each column.
+
+    NumPy's savetxt starts a header with #. A header that is one cell short has no name for its
+    row names, as in R's write.table, or for the text that stands before or after the numbers.
+    """
     if header[0] == "#" and body and all(len(row) == len(header) - 1 for row in body):
         return header[1:]
     header = [header[0].removeprefix("# "), *header[1:]]
-    longer = bool(body) and all(len(row) == len(header) + 1 for row in body)
-    distinct = len({row[0] for row in body}) == len(body)
-    return ["", *header] if longer and distinct and any(row[-1] for row in body) else header
+    if not (all(len(row) == len(header) + 1 for row in body) and any(row[-1] for row in body)):
+        return header
+    numeric, first = _numeric_columns(body), [row[0] for row in body]
+    distinct = len(set(first)) == len(first)
+    if 0 not in numeric or (distinct and all(map(str.isdecimal, first))):
+        return ["", *header] if distinct or len(header) in numeric else header
+    return header if len(header) in numeric else [*header, ""]
 
 
-def _top(sheet: Sheet, rows: TextRows, hints: set[str]) -> tuple[int, bool]:
+def _top(rows: TextRows, hints: set[str]) -> tuple[int, bool]:
     """The position of the table's top row, and whether that is a header."""
-    if (given := sheet.layout.header) is not None:
-        if given > len(rows) or (given and not any(rows[given - 1])):
-            raise DataError(f"Row {given} of {sheet.name} is empty, so it cannot be the header.")
-        return max(given - 1, 0), given > 0
     sizes = [sum(map(bool, row)) for row in rows]
     filled = [i for i, size in enumerate(sizes) if size]
     numeric = _numeric_columns([rows[i] for i in filled[len(filled) // 2 :][-20:]])
@@ -174,13 +188,13 @@ def _numeric_columns(rows: TextRows) -> list[int]:
     votes = Counter[int]()
     for row in rows:
         for j, cell in enumerate(row):
-            if cell.lower() not in MISSING:
+            if cell.lower() not in _ABSENT:
                 votes[j] += 1 if is_number(cell) else -1
     return sorted(j for j, vote in votes.items() if vote > 0)
 
 
 def _is_data(row: Sequence[str], numeric: list[int], width: int) -> bool:
-    cells = [cell for j in numeric if (cell := _cell(row, j)).lower() not in MISSING]
+    cells = [cell for j in numeric if (cell := _cell(row, j)).lower() not in _ABSENT]
     numbers = sum(bool(is_number(cell)) for cell in cells)
     words = sum(any(map(str.isalnum, cell)) for cell in cells)
     return 2 * numbers > words and 2 * sum(map(bool, row)) > width

@@ -3,16 +3,24 @@
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from discrim.data.schema import Schema
 from discrim.errors import DataError, Keyword, require
 from discrim.io.atomic import PathLike
+from discrim.io.tables.rearranged import LabeledSheet, TransposedSheet
 from discrim.io.tables.sheet import PARQUET, Layout, Sheet, member_files
 from discrim.io.tables.text import TextSheet
-from discrim.io.tables.typed import ArraySheet
+from discrim.io.tables.typed import (
+    STATISTICAL,
+    ArffSheet,
+    ArraySheet,
+    LibsvmSheet,
+    StatisticalSheet,
+)
 from discrim.util.threads import as_worker
 
 T = TypeVar("T")
@@ -22,6 +30,7 @@ Paths = PathLike | Iterable[PathLike]
 Progress = Callable[[float, float | None], None]
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_LIBSVM = (".svm", ".libsvm", ".svmlight")
 
 
 def as_paths(data: Paths) -> list[Path]:
@@ -44,32 +53,54 @@ def _first_reader() -> int:
     return os.getpid()
 
 
-def open_sheet(path: Path, layout: Layout, hints: Collection[str] = ()) -> Sheet:
-    """Open a table by its extension. `hints` are names that are expected in its header."""
+def open_sheet(
+    path: Path, layout: Layout, hints: Collection[str] = (), inputs: Schema | None = None
+) -> Sheet:
+    """Open a table by its extension.
+
+    `hints` are names that are expected in its header, and `inputs` the columns of a model that
+    the table is for.
+    """
     if _first_reader() != os.getpid():
         raise RuntimeError(
             "This process was forked from one that had read a table, and Polars, which reads "
             "tables, would hang in it. Start processes with the 'spawn' method: "
             "multiprocessing.get_context('spawn')."
         )
+    hints = [*hints, *((inputs and inputs.features) or ())]
+    if layout.transpose:
+        with closing(_open_format(path, layout, (), None)) as original:
+            sheet: Sheet = TransposedSheet(original, hints)
+    else:
+        sheet = _open_format(path, layout, hints, inputs)
+    return sheet if layout.labels is None else LabeledSheet(sheet, Path(layout.labels))
+
+
+def _open_format(
+    path: Path, layout: Layout, hints: Collection[str], inputs: Schema | None
+) -> Sheet:
     suffix = path.suffix.lower()
-    if layout.sheet is not None and suffix not in _WORKBOOKS:
-        raise DataError(Keyword("sheet"), f" is for workbooks, and {path} is not one.")
-    if layout.labels is not None and suffix != ".npy":
-        raise DataError(
-            Keyword("labels"),
-            f" is for .npy arrays. Name the column of {path} with ",
-            Keyword("label"),
-            ".",
-        )
     if suffix in _WORKBOOKS:
         from discrim.io.tables.workbook import WorkbookSheet
 
         return WorkbookSheet(path, layout, hints)
+    if layout.sheet is not None:
+        raise DataError(Keyword("sheet"), f" is for workbooks, and {path} is not one.")
     if suffix in PARQUET or path.is_dir():
         from discrim.io.tables.parquet import ParquetSheet
 
-        return ParquetSheet(path, layout)
+        return ParquetSheet(path, layout, inputs)
+    if suffix in STATISTICAL:
+        return StatisticalSheet(path, layout, inputs)
+    if suffix in _LIBSVM:
+        return LibsvmSheet(path, layout, inputs)
+    if suffix == ".arff":
+        return ArffSheet(path, layout)
+    if suffix == ".mat":
+        raise DataError(
+            f"{path} is a MATLAB file, which holds variables and not one table. Save the table as "
+            "CSV with writetable, or load it with scipy.io.loadmat and pass the arrays to fit."
+        )
     return ArraySheet(path, layout) if suffix == ".npy" else TextSheet(path, layout, hints)
 
 

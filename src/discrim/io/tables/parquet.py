@@ -4,10 +4,10 @@ Arrow does the reading. Polars' reader stops at 2³² rows, and panics on time z
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,9 +15,17 @@ import polars as pl
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from discrim.data.schema import Schema
 from discrim.errors import DataError
-from discrim.io.tables.header import column_names
-from discrim.io.tables.sheet import BLOCK_CELLS, Block, Layout, Sheet, check_width, member_files
+from discrim.io.tables.sheet import (
+    BLOCK_CELLS,
+    Block,
+    Header,
+    Layout,
+    Sheet,
+    is_element,
+    member_files,
+)
 from discrim.util.text import listing
 
 #: How Hive, Spark and pandas name the partition of missing values.
@@ -28,9 +36,12 @@ _BUFFER_BYTES = 1 << 16
 
 
 class ParquetSheet(Sheet):
-    """The rows of every file, in the order of their paths. Partition columns come last, as text."""
+    """The rows of every file, in the order of their paths. Partition columns come last, as text.
 
-    def __init__(self, path: Path, layout: Layout) -> None:
+    A column of vectors becomes one column for each element, unless `inputs` has no use for it.
+    """
+
+    def __init__(self, path: Path, layout: Layout, inputs: Schema | None) -> None:
         super().__init__(path, layout)
         self._files = member_files(path)
         if not self._files:
@@ -43,11 +54,10 @@ class ParquetSheet(Sheet):
             headers.append(names + list(self._partition(file, names)))
             if odd := sorted(set(headers[-1]) ^ set(headers[0])):
                 raise DataError(f"{self._files[0]} and {file} differ in {listing('column', odd)}.")
-        self._header = headers[0]
-        check_width(len(self._header), self.name)
-        if not self._header:
-            raise DataError(f"{self.name} is empty.")
-        self.columns = column_names(self._header, self)
+        self._stored = headers[0]
+        self._lengths = _vector_lengths(self._files, inputs.features if inputs else None)
+        elements = {name: [f"{name}[{j}]" for j in range(n)] for name, n in self._lengths.items()}
+        self._set_header(Header([c for name in self._stored for c in elements.get(name, [name])]))
         self.small = self._n_rows * len(self.columns) <= BLOCK_CELLS
 
     def _partition(self, file: Path, stored: Collection[str]) -> dict[str, str | None]:
@@ -64,7 +74,7 @@ class ParquetSheet(Sheet):
         start = 0
         for frame in self._frames():
             frame.columns, stop = self.columns, start + frame.height
-            self.done = stop / self._n_rows if self._n_rows else 1
+            self._done = stop / self._n_rows if self._n_rows else 1
             yield Block(frame, np.arange(start, stop) + 1)
             start = stop
 
@@ -92,14 +102,56 @@ class ParquetSheet(Sheet):
         """An Arrow table with its partition columns, in the first file's order."""
         for name, value in self._partition(file, table.column_names).items():
             table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-        if table.column_names != self._header:
-            table = table.select(self._header)
+        if table.column_names != self._stored:
+            table = table.select(self._stored)
         for j, field in enumerate(table.schema):
             if _FRACTIONAL_OFFSET.fullmatch(getattr(field.type, "tz", None) or ""):
                 in_utc = table.column(j).cast(pa.timestamp(field.type.unit, "UTC"))
                 table = table.set_column(j, field.name, in_utc)
         # Polars needs distinct names, which Parquet does not.
-        return pl.DataFrame(table.rename_columns([str(j) for j in range(table.num_columns)]))
+        frame = pl.DataFrame(table.rename_columns([str(j) for j in range(table.num_columns)]))
+        if not self._lengths:
+            return frame
+        pairs = zip(self._stored, frame.iter_columns(), strict=True)
+        columns = (part for name, column in pairs for part in self._elements(name, column))
+        return pl.DataFrame({str(j): column for j, column in enumerate(columns)})
+
+    def _elements(self, name: str, column: pl.Series) -> list[pl.Series]:
+        """The columns of a column of vectors. Any other column stands for itself."""
+        if (length := self._lengths.get(name)) is None:
+            return [column]
+        inner = cast(pl.List, column.dtype).inner
+        try:
+            vectors = column.cast(pl.Array(inner, length))
+        except pl.exceptions.PolarsError as error:
+            raise DataError(
+                f"The lists in column {name!r} of {self.name} do not all have {length:,} values."
+            ) from error
+        return vectors.arr.to_struct().struct.unnest().get_columns()
+
+
+def _vector_lengths(files: Sequence[Path], features: Sequence[str] | None) -> dict[str, int]:
+    """The list columns whose first rows hold numbers, equally many in each, and how many."""
+    with _opened(files[0]) as parquet:
+        names = [
+            field.name
+            for field in parquet.schema_arrow
+            if _is_list_of_numbers(field.type)
+            if not features or any(is_element(feature, field.name) for feature in features)
+        ]
+        first = next(parquet.iter_batches(256, columns=names), None) if names else None
+    if first is None:
+        return {}
+    sizes = {name: pl.Series(first[name].value_lengths()).drop_nulls().unique() for name in names}
+    return {name: size[0] for name, size in sizes.items() if len(size) == 1 and size[0] > 1}
+
+
+def _is_list_of_numbers(kind: Any) -> bool:
+    types = pa.types
+    is_list = types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+    return bool(
+        is_list and (types.is_floating(kind.value_type) or types.is_integer(kind.value_type))
+    )
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """`read_table`: a whole table in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import iadd
 from typing import Any
 
@@ -9,13 +9,17 @@ import polars as pl
 
 from discrim.data.dataset import Dataset, LabeledRows, Origin
 from discrim.data.labels import Labels
+from discrim.data.schema import Schema
 from discrim.errors import warn
 from discrim.io.tables.cells import as_text
-from discrim.io.tables.files import Files, training_files
+from discrim.io.tables.features import concatenate_features
 from discrim.io.tables.opening import Paths, Progress
-from discrim.io.tables.roles import EMPTY, Column, ColumnList, ColumnSpec
+from discrim.io.tables.predictors import EMPTY
+from discrim.io.tables.roles import Column, ColumnList, ColumnSpec
 from discrim.io.tables.sheet import Layout
-from discrim.io.tables.training import Rows
+from discrim.io.tables.table_profile import RowCounts
+from discrim.io.tables.training import Files, Rows, training_files
+from discrim.registry import OPTIONS
 from discrim.util.arrays import Array
 from discrim.util.text import listing
 
@@ -24,6 +28,9 @@ from discrim.util.text import listing
 class Table(Dataset):
     """The usable rows of a table. It unpacks as `X, y`.
 
+    `X` and `y` hold the complete rows, which every method takes. Pass the table itself to `fit` or
+    `report`, and a method that can use incomplete rows gets those too.
+
     Examples
     --------
     >>> table = discrim.read_table("examples/wine.csv", label="cultivar")
@@ -31,7 +38,7 @@ class Table(Dataset):
     ['A', 'B', 'C']
     """
 
-    #: The features: a Polars frame, or an array for a .npy file.
+    #: The features: a Polars frame of numeric and categorical columns, or a .npy file's array.
     X: Any
     #: The labels: integers if all are whole numbers, else text. None if no column was named.
     y: Any
@@ -50,10 +57,15 @@ class Table(Dataset):
     n_missing: int
     #: How the file was read and what was left out, in words.
     notes: tuple[str, ...]
+    #: The table with the rows that lack some number as well, or None if there are no such rows.
+    with_incomplete: "Table | None" = None
 
     def _labeled_rows(self) -> LabeledRows:
         origin = Origin(self.label, self.notes, self.id_column or "file row", self.ids.take)
-        return LabeledRows(self.X, self.y, self.weights, self.groups, origin=origin)
+        rows = LabeledRows(self.X, self.y, self.weights, self.groups, origin=origin)
+        if self.with_incomplete is None:
+            return rows
+        return rows._replace(with_incomplete=self.with_incomplete._labeled_rows())
 
     def __repr__(self) -> str:
         head = f"Table of {len(self.rows):,} rows, with {listing('feature', self.features)}"
@@ -68,13 +80,17 @@ def read_table(
     exclude: ColumnList | None = None,
     weights: Column | None = None,
     groups: Column | None = None,
+    categorical: ColumnList | None = None,
+    missing: str | None = None,
+    inputs: Schema | None = None,
     progress: Progress | None = None,
     **layout: Any,
 ) -> Table:
-    """Read features and labels from CSV, TSV or text (gzipped too), xlsx, Parquet or .npy.
+    """Read features and labels from a table in a file.
 
-    A column goes by its name, in any letter case, or by its number from 1. Rows that lack a
-    label or a feature are left out, and the result's `notes` say so.
+    The formats are delimited text (gzipped too), workbooks, Parquet, SPSS, Stata, SAS, ARFF, libsvm
+    and .npy. A column goes by its name, in any letter case, or by its number from 1. The result's
+    `notes` say which columns and rows were left out.
 
     Parameters
     ----------
@@ -83,19 +99,28 @@ def read_table(
     label : str or int, optional
         The column of classes.
     features : str, int or list, optional
-        The feature columns. The default is the numeric ones, less row identifiers.
+        The feature columns. The default is all but identifiers, dates, remarks and free text.
     exclude : str, int or list, optional
         Columns to leave out.
     weights : str or int, optional
         A column that says how many times each row counts.
     groups : str or int, optional
-        A column that marks rows which are not independent.
+        A column that marks rows which are not independent. The default is an identifier that
+        repeats, if there is one.
+    categorical : str, int or list, optional
+        Columns to take as categorical, whatever they hold.
+    missing : {"use", "drop", "error"}, optional
+        Whether rows that lack a number are kept with NaN, left out or refused. By default they are
+        left out of `X` and `y`, but reach a fit to the table itself if its method can use them.
+    inputs : Schema, optional
+        A model's `inputs`. The features are then that model's, numeric or categorical as there.
     progress : callable, optional
         Called with how many files have been read, in fractions too, and their number.
     **layout
         What the file itself does not settle: `sheet`, `encoding`, `separator`, `decimal`,
-        `header` (its row from 1, or 0 for none), `skip` (row numbers) and `labels` (the label
-        file of a .npy array).
+        `header` (its row from 1, or 0 for none), `skip` (row numbers), `labels` (a file with one
+        label for each row), `transpose` (the samples are columns), `na` (more marks of a missing
+        cell) and `keep_codes` (numbers such as -999 are never missing).
 
     Returns
     -------
@@ -108,10 +133,17 @@ def read_table(
     >>> table.X.shape
     (178, 13)
     """
-    request = ColumnSpec(label, features, exclude, weights, groups)
-    with training_files(path, request, Layout(**layout), progress=progress) as files:
-        table = _table(files, all_rows(files))
-    warn(files.warnings)
+    if missing is not None:
+        OPTIONS["missing"].values.checked("missing", missing)
+    spec = ColumnSpec(label, features, exclude, weights, groups, categorical, inputs)
+    with training_files(path, spec, Layout(**layout), missing or "use", progress=progress) as files:
+        parts = all_rows(files)
+    table, counts = _table(files, parts, files.counts), files.counts
+    if missing is None and files.profile.complete.n_kept < counts.n_kept:
+        counts = files.profile.complete
+        parts = [part.where(part.X.complete) for part in parts]
+        table = replace(_table(files, parts, counts), with_incomplete=table)
+    warn(files.profile.warnings(counts, files.reader.schema, files.reader.roles))
     return table
 
 
@@ -122,37 +154,39 @@ def all_rows(files: Files) -> list[Rows]:
     )
 
 
-def joined(parts: list[Any]) -> Any:
-    """The labels, groups or weights of several blocks as one array, or None if there are none."""
-    if parts[0] is None:
-        return None
-    return np.concatenate([p.decoded() if isinstance(p, Labels) else p for p in parts])
+def joined(parts: list[Rows]) -> list[Any]:
+    """The features, labels, weights and groups of several blocks, with None for absent ones."""
+
+    def column(pieces: list[Any]) -> Array | None:
+        if pieces[0] is None:
+            return None
+        return np.concatenate([p.decoded() if isinstance(p, Labels) else p for p in pieces])
+
+    features, *others = (list(pieces) for pieces in zip(*parts, strict=True))
+    return [concatenate_features(features), *map(column, others[:3])]
 
 
-def _table(files: Files, parts: list[Rows]) -> Table:
-    schema, first = files.reader.schema, parts[0].X
-    X: Any = np.concatenate([part.X.values for part in parts])
-    if first.names is None:
-        X = X.astype(np.float32) if np.all(first.is_float32) else X
+def _table(files: Files, parts: list[Rows], counts: RowCounts) -> Table:
+    roles, schema = files.reader.roles, files.reader.schema
+    features, y, weights, groups = joined(parts)
+    if features.positional and not features.categories:
+        X = features.numbers.astype(np.float32) if features.is_float32.all() else features.numbers
     else:
-        types = (pl.Float32 if single else pl.Float64 for single in np.ravel(first.is_float32))
-        X = pl.DataFrame(list(map(pl.Series, first.names, X.T, types)))
-    y, weights, groups = (joined([part[i] for part in parts]) for i in (1, 2, 3))
-    rows = np.concatenate([part.block.rows for part in parts])
+        X = features.to_frame(roles.model_names)
     id_column, ids = _identifiers(files, parts)
     return Table(
         X,
         y,
-        schema.features,
-        files.reader.roles.label,
+        roles.model_names or schema.features,
+        roles.label,
         weights,
         groups,
         ids,
         id_column,
-        rows,
-        schema.left_out,
-        files.profile.n_missing,
-        tuple(files.notes),
+        rows=np.concatenate([part.block.rows for part in parts]),
+        left_out=schema.left_out,
+        n_missing=counts.n_missing,
+        notes=files.notes(counts),
     )
 
 

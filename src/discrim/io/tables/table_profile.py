@@ -1,22 +1,25 @@
-"""What reading has found in the training files, and the words for it."""
+"""What reading has found in the training files, and the notes and warnings on it."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import numpy as np
 import polars as pl
 
 from discrim.data.labels import Labels
 from discrim.errors import DataError, Keyword, Note, Part
-from discrim.io.tables.cells import as_text
+from discrim.io.tables.cells import MARKS, as_text
 from discrim.io.tables.column_profile import ColumnProfile
-from discrim.io.tables.roles import ResolvedColumns, TableSchema
+from discrim.io.tables.predictors import FEWEST_COUNTED
+from discrim.io.tables.roles import ResolvedColumns, TableSchema, missing_marks_notes
 from discrim.io.tables.sheet import Block, Sheet
 from discrim.util.arrays import Array
 from discrim.util.limits import MAX_CLASSES, check_classes
-from discrim.util.text import listing
+from discrim.util.text import counted, listing, plural
 
 #: How many of the rows that were left out a message lists.
 _LISTED = 10
@@ -25,101 +28,181 @@ _MEAN = re.compile(r"(mean|average|mittelwert|moyenne):?", re.IGNORECASE)
 
 
 @dataclass
+class RowCounts:
+    """How many rows have a value in each of some columns, and which do not."""
+
+    n_kept: int = 0
+    n_missing: int = 0
+    #: The file, number and an empty column of the first rows that lack a value.
+    places: list[tuple[str, int, str]] = field(default_factory=list)
+    #: How many rows lack each column.
+    lacking: Counter[str] = field(default_factory=Counter)
+    #: The labels of the rows that are kept.
+    labels: set[str] = field(default_factory=set)
+
+    @classmethod
+    def of(
+        cls, file: str, block: Block, gaps: Mapping[str, Array], labels: Labels | None
+    ) -> tuple["RowCounts", Array]:
+        """The counts of a block whose columns have these gaps, and the mask of its kept rows."""
+        kept = np.ones(len(block.rows), dtype=bool)
+        for gap in gaps.values():
+            kept &= ~gap
+        places = [
+            (file, int(block.rows[i]), next(name for name, gap in gaps.items() if gap[i]))
+            for i in np.flatnonzero(~kept)[:_LISTED]
+        ]
+        lacking = +Counter({name: int(gap.sum()) for name, gap in gaps.items()})
+        used = set() if labels is None else set(_counted(labels[kept]))
+        return cls(int(kept.sum()), int((~kept).sum()), places, lacking, used), kept
+
+    def __add__(self, other: "RowCounts") -> "RowCounts":
+        return RowCounts(
+            self.n_kept + other.n_kept,
+            self.n_missing + other.n_missing,
+            (self.places + other.places)[:_LISTED],
+            self.lacking + other.lacking,
+            self.labels | other.labels,
+        )
+
+    def note(self, several_files: bool) -> str:
+        """The note on the rows that were left out."""
+        rows = [f"{row} of {file}" if several_files else str(row) for file, row, _ in self.places]
+        more = f" and {self.n_missing - len(rows):,} more" if self.n_missing > len(rows) else ""
+        columns = [name for name, _ in self.lacking.most_common()]
+        text = (
+            f"Left out {self.n_missing:,} of {self.n_kept + self.n_missing:,} rows for a missing "
+            f"value in {listing('column', columns)}: {plural('row', self.n_missing)} "
+            f"{', '.join(rows)}{more}."
+        )
+        return Note("rows-left-out", text, subjects=columns)
+
+    def refusal(self) -> DataError:
+        """The error for a caller who allows no missing cell."""
+        file, row, column = self.places[0]
+        return DataError(
+            f"Row {row} of {file} has a missing value in column {column!r}, and ",
+            Keyword("missing", "error"),
+            f" allows none. In all there are {counted(self.n_missing, 'incomplete row')}.",
+        )
+
+
+def _counted(labels: Labels) -> Counter[str]:
+    names = np.asarray(labels.dictionary)
+    counts = np.bincount(labels.values, minlength=len(names)).tolist()
+    return Counter({name: n for name, n in zip(names, counts, strict=True) if name and n})
+
+
+@dataclass
 class TableProfile:
     """What has been seen of the data. It holds no rows."""
 
-    column_profiles: dict[str, ColumnProfile] = field(default_factory=dict)
-    #: The labels of all rows, and of those that were used.
-    labels: set[str] = field(default_factory=set)
-    used_labels: set[str] = field(default_factory=set)
-    n_rows: int = 0
-    n_missing: int = 0
-    #: The file and number of the first rows that were left out, and what they all lacked.
-    missing: list[tuple[str, int]] = field(default_factory=list)
-    lacking: Counter[str] = field(default_factory=Counter)
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
+    #: How many rows have each label.
+    labels: Counter[str] = field(default_factory=Counter)
+    #: The rows that have a label, and any weight and group; and those that have every number too.
+    labeled: RowCounts = field(default_factory=RowCounts)
+    complete: RowCounts = field(default_factory=RowCounts)
     notes: list[str] = field(default_factory=list)
+
+    def count_labels(self, labels: Labels) -> None:
+        """Take in the labels of some rows."""
+        self.labels.update(_counted(labels))
 
     def add(self, other: "TableProfile") -> None:
         """Take in the profile of later rows."""
-        for name, profile in other.column_profiles.items():
-            known = self.column_profiles.get(name)
-            self.column_profiles[name] = profile if known is None else known + profile
-        self.labels |= other.labels
-        self.used_labels |= other.used_labels
+        for name, profile in other.columns.items():
+            known = self.columns.get(name)
+            self.columns[name] = profile if known is None else known + profile
+        self.labels.update(other.labels)
         if len(self.labels) > MAX_CLASSES:
             check_classes(np.array(list(self.labels), dtype=object))
-        self.n_rows += other.n_rows
-        self.n_missing += other.n_missing
-        self.missing = (self.missing + other.missing)[:_LISTED]
-        self.lacking += other.lacking
+        self.labeled += other.labeled
+        self.complete += other.complete
         self.notes += [note for note in dict.fromkeys(other.notes) if note not in self.notes]
 
-    def complete_rows(
-        self, sheet: Sheet, block: Block, gaps: dict[str, Array], labels: Labels | None
-    ) -> Array:
-        """Which rows of a block have no gap in any column. The others are put on record."""
-        kept = np.ones(len(block.rows), dtype=bool)
-        for name, gap in gaps.items():
-            kept &= ~gap
-            self.lacking[name] = int(gap.sum())
-        self.n_rows = int(kept.sum())
-        self.n_missing = len(kept) - self.n_rows
-        self.missing = [(sheet.name, int(row)) for row in block.rows[~kept][:_LISTED]]
-        if labels is not None:
-            self.used_labels = set(
-                np.asarray(labels.dictionary)[np.bincount(labels.values[kept]).nonzero()]
-            )
-        return kept
-
-    def missing_note(self, several_files: bool) -> str:
-        """Words on the rows that were left out."""
-        places = [f"{row} of {file}" if several_files else str(row) for file, row in self.missing]
-        more = f" and {self.n_missing - len(places):,} more" * (self.n_missing > len(places))
-        columns = listing("column", [name for name, _ in self.lacking.most_common()])
-        return (
-            f"Left out {self.n_missing:,} of {self.n_rows + self.n_missing:,} rows for a missing "
-            f"value in {columns}: row{'s' * (self.n_missing > 1)} {', '.join(places)}{more}."
+    def plain_columns(self, names: Iterable[str]) -> frozenset[str]:
+        """Those of some columns that have shown nothing but plain numbers."""
+        return frozenset(
+            name for name in names if name in self.columns and self.columns[name].is_plain
         )
 
-    def doubts(self, schema: TableSchema, roles: ResolvedColumns) -> list[str]:
-        """Warnings about what was read."""
-        doubts = case_doubts(self.labels)
-        if lost := sorted(self.labels - self.used_labels):
-            doubts.append(f"No row is complete in {listing('class', lost)}, so none was used.")
-        if self.n_missing > self.n_rows:
-            name, count = self.lacking.most_common(1)[0]
-            remedy: list[Part] = ["leave that column out with ", Keyword("exclude")]
-            if name == roles.label:
-                remedy = ["write the label in every row: a merged cell fills only its first"]
-            text = (
-                f"Most rows were left out, {count:,} of them for a missing value in "
-                f"column {name!r}. "
-            )
-            doubts.append(Note("most-rows-missing", text, "To keep them, ", *remedy, "."))
-        rising = [name for name in schema.features if self.column_profiles[name].always_rises]
+    def mark_notes(self, schema: TableSchema) -> list[str]:
+        """The note on marks that were taken as missing, if there are any."""
+        marks = {name: self.columns[name].marks for name in schema.features}
+        for name in schema.categorical:
+            marks[name] = frozenset(mark for mark in marks[name] if mark.lower() in MARKS)
+        return missing_marks_notes({name: found for name, found in marks.items() if found})
+
+    def warnings(self, counts: RowCounts, schema: TableSchema, roles: ResolvedColumns) -> list[str]:
+        """Warnings about what was read, if the rows of `counts` are used."""
+        warnings = [*case_warnings(self.labels), *_typo_warnings(self.labels)]
+        if counts.n_kept and (lost := sorted(self.labels.keys() - counts.labels)):
+            text = f"No row is complete in {listing('class', lost)}, so none was used."
+            warnings.append(Note("class-lost", text, subjects=lost))
+        if counts.n_missing > counts.n_kept:
+            warnings.append(_most_rows_warning(counts, roles))
+        rising = [name for name in schema.numeric if _always_rises(self.columns[name])]
         if rising and not roles.chosen:
-            doubts.append(
-                Note(
-                    "doubts",
-                    f"Kept {listing('column', rising)}, whose whole numbers rise in every row. If "
-                    "that is a row identifier and no measurement, leave it out with ",
-                    Keyword("exclude"),
-                    ".",
-                )
+            text = (
+                f"Kept {listing('column', rising)}, whose whole numbers rise in every row. If "
+                "that is a row identifier and no measurement, leave it out with "
             )
-        return doubts
+            warnings.append(Note("rising-column", text, Keyword("exclude"), ".", subjects=rising))
+        return warnings
 
 
-def case_doubts(labels: Iterable[str]) -> list[str]:
-    """Warnings about distinct labels that differ only in letter case."""
+def _always_rises(profile: ColumnProfile) -> bool:
+    stats = profile.integers
+    return stats is not None and stats.rises == stats.pairs >= FEWEST_COUNTED // 2
+
+
+def _most_rows_warning(counts: RowCounts, roles: ResolvedColumns) -> str:
+    name, count = counts.lacking.most_common(1)[0]
+    remedy: list[Part] = ["use ", Keyword("missing", "use"), ", or leave that column out with "]
+    remedy.append(Keyword("exclude"))
+    if name == roles.label:
+        remedy = ["write the label in every row: a merged cell fills only its first"]
+    text = f"Most rows were left out, {count:,} of them for a missing value in column {name!r}. "
+    return Note("most-rows-missing", text, "To keep them, ", *remedy, ".", subjects=[name])
+
+
+def case_warnings(labels: Iterable[str]) -> list[str]:
+    """Warnings about distinct labels that differ only in letter case, or in the letters' width."""
     spellings = defaultdict(list)
     for label in sorted(labels):
-        spellings[label.casefold()].append(label)
-    return [
-        f"The {listing('label', same)} differ only in letter case, yet count as distinct."
-        for same in spellings.values()
-        if len(same) > 1
-    ][:_LISTED]
+        spellings[_caseless(label)].append(label)
+    warnings: list[str] = []
+    for same in (same for same in spellings.values() if len(same) > 1):
+        way = "letter case" if len({label.casefold() for label in same}) == 1 else "letter form"
+        text = f"The {listing('label', same)} differ only in {way}, yet count as distinct."
+        warnings.append(Note("similar-labels", text, subjects=same))
+    return warnings[:_LISTED]
+
+
+def _caseless(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
+
+
+def _typo_warnings(labels: Counter[str]) -> list[str]:
+    """Warnings about labels of a row or two that are nearly the same as a far commoner one."""
+    warnings: list[str] = []
+    for rare in [label for label, count in labels.items() if count <= 2][: 10 * _LISTED]:
+        digits = re.findall(r"\d+", rare)
+        common = {
+            _caseless(label): label
+            for label, count in labels.items()
+            if count >= 5 * labels[rare] and re.findall(r"\d+", label) == digits
+        }
+        close = get_close_matches(_caseless(rare), common, 1, 0.8)
+        if close and close[0] != _caseless(rare):
+            meant = common[close[0]]
+            text = (
+                f"The label {rare!r} has only {counted(labels[rare], 'row')}, and may be a typo "
+                f"for {meant!r}, which has {labels[meant]:,}. They count as distinct."
+            )
+            warnings.append(Note("similar-labels", text, subjects=[rare, meant]))
+    return warnings[:_LISTED]
 
 
 def check_sums(sheet: Sheet, row: int, values: Array, sums: Array, n_rows: int) -> None:
@@ -134,7 +217,7 @@ def check_sums(sheet: Sheet, row: int, values: Array, sums: Array, n_rows: int) 
 
 
 def totals_row(sheet: Sheet, tail: list[Block]) -> str | None:
-    """Words on a row near the end that is alone in being called a total or a mean, if any is.
+    """A message on a row near the end that alone is called a total or a mean, if there is one.
 
     "Average" is also an ordinary grade, so it counts only as its row's one piece of text.
     """

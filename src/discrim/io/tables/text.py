@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,8 +14,9 @@ import numpy as np
 import polars as pl
 
 from discrim.errors import DataError, Keyword
+from discrim.io.tables.cells import is_number
 from discrim.io.tables.chunks import MAX_LINE_BYTES, Chunks, too_long, wrong_encoding
-from discrim.io.tables.header import SAMPLE_ROWS, TextRows, is_number, locate, too_many_cells
+from discrim.io.tables.header import SAMPLE_ROWS, TextRows, locate
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet, check_width
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -32,7 +34,7 @@ class TextSheet(Sheet):
 
     def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
         super().__init__(path, layout)
-        self._chunks = Chunks(self)
+        self._chunks = Chunks(path, layout.encoding)
         self._has_na = False
         try:
             head = self._head()
@@ -42,17 +44,29 @@ class TextSheet(Sheet):
             self._separator = _named_separator(given) if given else _find_separator(head)
             check_width(_most_cells(head, self._separator), self.name)
             sample = _sample(head, self._separator, (layout.header or 0) + SAMPLE_ROWS)
-            self._grid = locate(self, sample, hints)
+            self._grid = locate(self.name, layout, sample, hints)
+            self._set_header(self._grid.header)
         except BaseException:
             self.close()
             raise
-        self._irregular = self._separator == " " or f'{self._separator} "' in head
+        self.notation = replace(self.notation, semicolons=self._separator == ";")
+
+    @property
+    def done(self) -> float | None:
+        """The share of the file that has been read, if that is known."""
+        return self._chunks.done
+
+    @property
+    def notes(self) -> list[str]:
+        """How the file has been read so far."""
+        return [*self._chunks.notes, *super().notes]
 
     @property
     def dialect(self) -> Dialect:
         """The file's own, as far as it has been read."""
         encoding = self._chunks.encoding or "utf-8"
-        return Dialect(self._separator, self._chunks.newline, encoding, self.decimal or ".")
+        decimal = self.notation.decimal or "."
+        return Dialect(self._separator, self._chunks.newline, encoding, decimal)
 
     def read_once(self) -> None:
         """Stop keeping what a pipe gives."""
@@ -78,17 +92,18 @@ class TextSheet(Sheet):
         try:
             return data.decode()
         except UnicodeDecodeError as error:
-            raise wrong_encoding(self, self._chunks.encoding) from error
+            raise wrong_encoding(self.name, self._chunks.encoding) from error
 
     def _blocks(self) -> Iterator[Block]:
         row = 1
         for chunk in self._whole_rows():
             # Polars would take 1.234 for a fraction whatever the file's decimal mark.
-            points = self.decimal == "." or (self.decimal is None and self._separator != ";")
-            frame = self._parse(
-                chunk, row, self._numeric if points and row >= self._grid.first else ()
-            )
-            yield self._grid.cut(Block(frame, np.arange(row, row + frame.height)), self)
+            points = (self.notation.decimal or ("," if self.notation.semicolons else ".")) == "."
+            numeric = self._numeric if points and row >= self._grid.first else ()
+            frame = self._parse(chunk, row, numeric)
+            block, notes = self._grid.cut(Block(frame, np.arange(row, row + frame.height)))
+            self._notes += [note for note in notes if note not in self._notes]
+            yield block
             row += frame.height
 
     def _whole_rows(self) -> Iterator[bytes]:
@@ -97,20 +112,42 @@ class TextSheet(Sheet):
         quoted = re.compile(rb"(?:\A|(?<=\n)|(?<=" + start + rb')) *"(?:[^"]|"")*+("?)')
         rest = b""
         for chunk in self._chunks:
-            chunk = rest + chunk
+            chunk = self._with_ditto_marks_quoted(rest + chunk)
             cut = _end_of_rows(chunk, quoted) if b'"' in chunk else len(chunk)
             chunk, rest = chunk[:cut], chunk[cut:]
             if len(rest) > MAX_LINE_BYTES:
-                raise too_long(self)
+                raise too_long(self.name)
             if chunk:
                 yield chunk
         if rest:
             line = rest[:60].decode(errors="replace").splitlines()[0]
             raise DataError(f"A quote in {self.name} is never closed, in the row {line!r}.")
 
+    def _with_ditto_marks_quoted(self, chunk: bytes) -> bytes:
+        """A lone quote in a row that is otherwise whole is a cell, and opens no quoted text.
+
+        Taken for a quote, it would swallow every row down to the next one.
+        """
+        if b'"' not in chunk or self._separator == " ":
+            return chunk
+        separator = re.escape(self._separator.encode())
+        lone = re.compile(rb'"(?<![^%b\n]")(?![^%b\r\n])' % (separator, separator))
+        parts, done, width = [], 0, len(self.columns)
+        for mark in lone.finditer(chunk):
+            start, stop = chunk.rfind(b"\n", 0, mark.start()) + 1, chunk.find(b"\n", mark.end())
+            if start < done or chunk.count(b'"', done, start) % 2:
+                continue
+            line, below = chunk[start:stop], chunk[stop + 1 : chunk.find(b"\n", stop + 1)]
+            counts = [text.count(self._separator.encode()) + 1 for text in (line, below or line)]
+            quoted = lone.sub(b'""""', line)
+            if min(counts) >= width > 1 and not quoted.count(b'"') % 2:
+                parts += [chunk[done:start], quoted]
+                done = stop
+        return b"".join([*parts, chunk[done:]]) if parts else chunk
+
     def _parse(self, chunk: bytes, row: int, numeric: Collection[str]) -> pl.DataFrame:
         """Try the quickest way first: numbers as numbers, then all as text, then row by row."""
-        if not self._irregular:
+        if self._separator != " " and f'{self._separator} "'.encode() not in chunk:
             if numeric:
                 with suppress(pl.exceptions.PolarsError):
                     return self._read(chunk, self._separator, numeric)
@@ -141,7 +178,7 @@ class TextSheet(Sheet):
             for row, cells in enumerate(_split(self._decoded(chunk), self._separator), first):
                 outside = row >= self._grid.first and any(map(str.strip, cells[width:]))
                 if outside and not self.layout.skipped(np.array([row]))[0]:
-                    raise too_many_cells(self, row)
+                    raise self._grid.too_many_cells(row)
                 writer.writerow(cells[:width])
         except csv.Error as error:
             raise DataError(f"Cannot read {self.name} from row {first} on: {error}.") from error
@@ -197,17 +234,24 @@ def _find_separator(head: str) -> str:
     """The separator that gives the most even rows and the most numbers. Ties go to the first."""
     if re.fullmatch(r"[^,;\t|\n]*[^\W\d][^,;\t|\n]*\n(\s*-?[0-9]++(,[0-9]+)?\r?\n)++\s*", head):
         return ";"  # One column, whose only commas are decimal ones.
-    present = [separator for separator in _SEPARATORS if separator in head]
-    scores = {sep: _score(_sample(head[:_SAMPLE_CHARACTERS], sep, 60)) for sep in present}
+    # Tabs that align columns come in runs, as spaces do.
+    present = [sep for sep in _SEPARATORS if sep in head or (sep == " " and "\t\t" in head)]
+    if "\t" in head and len({line.count("\t") for line in head.split("\n")[-40:] if line}) == 1:
+        present = [sep for sep in present if sep != " "]
+    scores = {sep: _score(_sample(head[:_SAMPLE_CHARACTERS], sep, 60), sep) for sep in present}
     best = max(scores, key=scores.__getitem__, default=",")
     return best if scores.get(best) else ","
 
 
-def _score(rows: TextRows) -> float:
+def _score(rows: TextRows, separator: str) -> float:
     rows = [row for row in rows if row]
     widths = Counter(map(len, rows))
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     if width < 2:
         return 0
     cells = [c for row in rows[-20:] for c in map(str.strip, row[:100]) if c]
-    return widths[width] / len(rows) + sum(bool(is_number(c)) for c in cells) / max(len(cells), 1)
+    numbers = sum(bool(is_number(cell)) for cell in cells)
+    # Spaces occur within text too. Cut at those, a row leaves its true separators in the cells.
+    uncut = [cell for cell in cells if separator == " " and re.search("[,;|]", cell)]
+    n_uncut = sum(not is_number(cell) for cell in uncut)
+    return widths[width] / len(rows) + (numbers - n_uncut) / max(len(cells), 1)

@@ -11,10 +11,9 @@ import polars as pl
 
 from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.cells import as_text
-from discrim.io.tables.extents import check_extents
 from discrim.io.tables.header import SAMPLE_ROWS, CellGrid, locate
 from discrim.io.tables.sheet import CELL, Block, Layout, Sheet
-from discrim.io.tables.xlsx import prepared
+from discrim.io.tables.workbook_checks import prepared
 from discrim.util.text import listing
 
 #: A workbook stores a duration as a time so long after its epoch, which is in 1900 or 1904.
@@ -31,12 +30,10 @@ class WorkbookSheet(Sheet):
 
     def __init__(self, path: Path, layout: Layout, hints: Collection[str]) -> None:
         super().__init__(path, layout)
-        check_extents(data := path.read_bytes(), self.name)
-        data, self._faults = prepared(data)
+        data, self._faults = prepared(path.read_bytes(), self.name)
         try:
             self._book = fastexcel.read_excel(data)
             title = self._title(hints)
-            self.notes.clear()
             self._load(title, hints)
         except fastexcel.FastExcelError as error:
             reason = str(error).splitlines()[0]
@@ -54,14 +51,8 @@ class WorkbookSheet(Sheet):
         if layout.decimal == ",":
             self._cells = _with_commas(self._cells, self._read_as("boolean"))
         if layout.sheet is None and len(self._book.sheet_names) > 1:
-            self.notes.append(
-                Note(
-                    "workbook",
-                    f"Read the sheet {title!r} of {path}. ",
-                    Keyword("sheet"),
-                    " names another.",
-                )
-            )
+            text = f"Read the sheet {title!r} of {path}. "
+            self._notes.append(Note("sheet", text, Keyword("sheet"), " names another."))
 
     def _title(self, hints: Collection[str]) -> str:
         titles = self._book.sheet_names
@@ -71,16 +62,16 @@ class WorkbookSheet(Sheet):
             if str(wanted).casefold() not in known:
                 raise DataError(f"{self.name} has {listing('sheet', titles, 20)}, not {wanted!r}.")
             return known[str(wanted).casefold()]
-        decision_scores = dict.fromkeys(titles, (False, 0, False))
+        merits = dict.fromkeys(titles, (False, 0, False))
         for title in titles if len(titles) > 1 else ():
             with suppress(DataError, fastexcel.FastExcelError):
                 self._load(title, hints)
                 visible = self._sheet.visible == "visible"
                 found = sum(map(bool, self.find(hints)))
-                decision_scores[title] = (visible, found, min(self._cells.shape) > 1)
-        best = max(decision_scores, key=decision_scores.__getitem__)
+                merits[title] = (visible, found, min(self._cells.shape) > 1)
+        best = max(merits, key=merits.__getitem__)
         # A sheet that cannot be loaded may be the one that is meant, so no other stands in for it.
-        rivals = titles[: titles.index(best)] if decision_scores[best][1] else titles
+        rivals = titles[: titles.index(best)] if merits[best][1] else titles
         return next((title for title in rivals if title in self._faults), best)
 
     def _load(self, title: str, hints: Collection[str]) -> None:
@@ -89,7 +80,8 @@ class WorkbookSheet(Sheet):
         self._sheet = self._book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
         self._cells = self._sheet.to_polars()
         sample = self._cells.head((self.layout.header or 0) + SAMPLE_ROWS).fill_null("").rows()
-        self._grid = locate(self, sample, hints)
+        self._grid = locate(self.name, self.layout, sample, hints)
+        self._set_header(self._grid.header)
         self._cells.columns = self._grid.fields
 
     def _read_as(self, dtype: fastexcel.DType) -> pl.DataFrame:
@@ -110,8 +102,10 @@ class WorkbookSheet(Sheet):
         return {name: c for name, c in columns.items() if (c <= timedelta(366)).all()}
 
     def _blocks(self) -> Iterator[Block]:
-        self.done = 1
-        yield self._grid.cut(Block(self._cells, np.arange(1, self._cells.height + 1)), self)
+        self._done = 1
+        block, notes = self._grid.cut(Block(self._cells, np.arange(1, self._cells.height + 1)))
+        self._notes += [note for note in notes if note not in self._notes]
+        yield block
 
     def for_workbook(self, block: Block) -> pl.DataFrame:
         """Each cell with the type that it has here, since one column may mix them."""
@@ -137,10 +131,10 @@ def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({name: text.slice(j * n, n) for j, name in enumerate(texts.columns)})
 
 
-def _with_commas(texts: pl.DataFrame, true_classes: pl.DataFrame) -> pl.DataFrame:
+def _with_commas(texts: pl.DataFrame, booleans: pl.DataFrame) -> pl.DataFrame:
     """True numbers with the mark of the typed ones, lest 1.234 be taken for 1234."""
     columns = {}
-    for column, truth in zip(texts, true_classes, strict=True):
+    for column, truth in zip(texts, booleans, strict=True):
         text = column.alias("")
         commas = text.str.replace(".", ",", literal=True)
         columns[column.name] = commas.zip_with(truth.alias("").is_not_null(), text)
