@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import discrim
 from discrim import DataError, DataWarning
+from discrim.backends import indicators
 
 MASS = json.loads((Path(__file__).parents[1] / "reference" / "categories.json").read_text())
 PATIENTS = pd.DataFrame({k: MASS[k] for k in ("age", "region", "smoker", "weight", "visits")})
@@ -213,12 +214,29 @@ def test_counts_give_the_moments_of_the_indicators(backend, scatter, columns):
 def test_look_ups_give_the_scores_of_the_indicators():
     model, (frame, _) = discrim.fit(FRAME, y, "lda"), survey(20_000)
     frame.loc[::7, "kind"] = "new"
-    plain, indicators = model.without_preprocessing(), model.design_matrix(frame).dense()
-    assert_allclose(model.predict_proba(frame), plain.predict_proba(indicators), atol=1e-12)
-    assert_array_equal(model.predict(frame), plain.predict(indicators))
+    plain, rows = model.without_preprocessing(), model.design_matrix(frame).dense()
+    assert_allclose(model.predict_proba(frame), plain.predict_proba(rows), atol=1e-12)
+    assert_array_equal(model.predict(frame), plain.predict(rows))
     frame.loc[12_345, "depth"] = np.inf
     with pytest.raises(DataError, match="row 12345, column 'depth'"):
         model.predict(frame)
+
+
+@pytest.mark.parametrize("method", ["lda", "qda"])
+def test_look_ups_give_the_same_answers_for_missing_numbers(method, monkeypatch):
+    frame, labels = survey(30_000)
+    rng = np.random.default_rng(2)
+    frame["depth"] += frame["size"] + 2 * (frame["soil"] == "sand")
+    for name in ("size", "depth"):
+        frame[name] = frame[name].mask(rng.random(len(frame)) < 0.1)
+    new = frame.assign(kind=frame["kind"].replace("c", "new"))
+    found = discrim.fit(frame, labels, method, missing="use")
+    posteriors, distances = found.predict_proba(new), found.distances(new)
+    monkeypatch.setattr(indicators, "_FEWEST_CELLS", np.inf)
+    expected = discrim.fit(frame, labels, method, missing="use")
+    assert_allclose(found.moments.matrices, expected.moments.matrices, atol=1e-4)
+    assert_allclose(posteriors, expected.predict_proba(new), atol=1e-7)
+    assert_allclose(distances, expected.distances(new), atol=1e-6)
 
 
 def test_many_levels_are_used_without_a_matrix_of_rows_by_levels():

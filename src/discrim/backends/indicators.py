@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -83,10 +83,6 @@ class Counting(NamedTuple):
         """Sum the rows by class."""
         step, raw = request.X.values.step, request.X.values.X
         starts = np.cumsum([0, *(factor.n_levels + 1 for factor in step.factors)])
-        check_indices(request.codes, len(request.pivots), "class code")
-        counts = self._counts(request, step, starts)
-        if counts.by_class[:, starts[1:] - 1].any():  # Unseen levels have fractional indicators.
-            return self.accumulate_dense(request)
         inputs, outputs = step.numeric
         columns = raw.columns()
         # Without numeric columns, a column of codes serves to count the rows.
@@ -94,7 +90,13 @@ class Counting(NamedTuple):
         pivots = request.pivots[:, outputs] if len(inputs) else np.zeros((len(request.pivots), 1))
         names = tuple(step.inputs.names[j] for j in inputs) or None
         X = Matrix(numbers, names, start=raw.start)
+        # This also checks the class codes.
         sums = self.accumulate_dense(request._replace(X=X, pivots=np.ascontiguousarray(pivots)))
+        if np.isnan(sums.second).any():
+            request.X.check_all()
+        counts = self._counts(request, step, starts)
+        if counts.by_class[:, starts[1:] - 1].any():  # Unseen levels have fractional indicators.
+            return self.accumulate_dense(request)
         return _assembled(request, step, starts, counts, sums)
 
     def _counts(self, request: AccumulationInput, step: Indicators, starts: Array) -> Counts:
@@ -110,7 +112,7 @@ class Counting(NamedTuple):
             )
             for first in range(run.start, run.stop, _BLOCK_ROWS):
                 rows = slice(first, min(first + _BLOCK_ROWS, run.stop))
-                codes, numbers = _split(step, raw.part(rows))
+                codes, numbers = codes_and_numbers(request.X.part(rows))
                 weights = (
                     np.ones(codes.shape[1]) if request.weights is None else request.weights[rows]
                 )
@@ -126,14 +128,24 @@ class Counting(NamedTuple):
         return Counts(*(reduce(np.add, sums) for sums in zip(*parts, strict=True)))
 
 
-def _split(step: Indicators, raw: Matrix) -> tuple[Array, Array]:
-    """The codes, (F, n), which are checked, and the numeric columns, (p, n)."""
+def codes_and_numbers(X: Matrix) -> tuple[Array, Array]:
+    """Copies of the codes behind indicators, (F, n), and of the numeric columns, (p, n)."""
+    step, raw = X.values.step, X.values.X
     columns = raw.columns()
     codes = np.array([columns[factor.column] for factor in step.factors], np.int32)
     for own, factor in zip(codes, step.factors, strict=True):
         check_indices(own, factor.n_levels + 1, "level")
     numbers = np.array([columns[j] for j in step.numeric[0]], np.float64)
     return codes, numbers.reshape(-1, raw.shape[0])
+
+
+def with_numbers(X: Matrix, numbers: Array) -> Matrix:
+    """The same indicators beside other numeric columns, (p, n)."""
+    step, raw = X.values.step, X.values.X
+    columns = raw.columns()
+    for j, column in zip(step.numeric[0], numbers, strict=True):
+        columns[j] = column
+    return cast(Matrix, step.apply(replace(raw, values=column_rows(columns))))
 
 
 def _assembled(
@@ -178,12 +190,19 @@ class _Tables(NamedTuple):
     size: float
 
 
+def level_terms(step: Indicators, weights: Array) -> list[Array]:
+    """For each categorical column, its indicators times their rows of `weights`, in each slot."""
+    return [
+        np.vstack(
+            [np.zeros((first, weights.shape[1])), weights[own], step.unseen[own] @ weights[own]]
+        )
+        for _, own, first, _ in step.factors
+    ]
+
+
 def _tables(rule: LinearRule, step: Indicators) -> _Tables:
-    levels, x, z = [], step.numeric[1], step.outputs.is_indicator
-    for _, features, first, _ in step.factors:
-        weights = rule.weights[features]
-        terms = [np.zeros((first, rule.n_outputs)), weights, step.unseen[None, features] @ weights]
-        levels.append(np.ascontiguousarray(np.concatenate(terms).T))
+    x, z = step.numeric[1], step.outputs.is_indicator
+    levels = [np.ascontiguousarray(terms.T) for terms in level_terms(step, rule.weights)]
     bias = rule.bias - rule.center[z] @ rule.weights[z]
     size = sum(np.abs(table).max() for table in levels) + np.abs(bias[np.isfinite(bias)]).max()
     numeric = replace(rule, center=rule.center[x], weights=rule.weights[x], bias=bias)
@@ -201,7 +220,7 @@ def score(
 ) -> Scored:
     """Score some rows: a product for the numeric columns, and a look-up for each of the others."""
     step = X.values.step
-    tables, (codes, numbers) = rule.prepared(_tables, step), _split(step, X.values.X.part(rows))
+    tables, (codes, numbers) = rule.prepared(_tables, step), codes_and_numbers(X.part(rows))
     numbers -= tables.numeric.center[:, None]
     scores = tables.numeric.weights.T @ numbers
     scores += tables.numeric.bias[:, None]

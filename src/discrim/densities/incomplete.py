@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from discrim.backends import indicators
 from discrim.backends.conditioning import Marginalized, Precisions, condition, marginalize
 from discrim.backends.scoring import compute_scores
+from discrim.data.indicators import Indicators
 from discrim.data.matrix import Matrix
 from discrim.densities.base import Density
+from discrim.densities.given_levels import GivenLevels
 from discrim.densities.typicality import DistanceDistribution
 from discrim.rules.arithmetic import median_center
 from discrim.rules.base import ComposedRule, Rule
@@ -80,6 +83,19 @@ class Conditioning:
         np.copyto(rows, offsets + self.means[k], where=absent)
         return np.asarray(total * self._in_use)
 
+    def given_levels(self, X: Matrix, k: int = 0) -> GivenLevels | None:
+        """Class k's conditioning by look-ups, if the rows are many and have categorical columns."""
+        if isinstance(self.factors, Diagonal | LowRank) or not indicators.applies_to(X.values):
+            return None
+        key = g, step = k % len(self.factors), X.values.step
+        if key not in self._given_levels:
+            self._given_levels[key] = GivenLevels(self.precisions.matrices[g], self.means, step)
+        return self._given_levels[key]
+
+    @cached_property
+    def _given_levels(self) -> dict[tuple[int, Indicators], GivenLevels]:
+        return {}
+
     def expected(self, rows: Array, posteriors: Array) -> Array:
         """The conditional means of the missing cells, averaged over the classes."""
         if len(self.factors) == 1:
@@ -139,6 +155,11 @@ class MarginalRule(ComposedRule):
         return scores
 
     def compose(self, X: Matrix, score: Callable[[Rule, Matrix], AnyArray]) -> AnyArray:
+        if len(self.conditioning.factors) == 1 and (given := self.conditioning.given_levels(X)):
+            X, incomplete, found = given.marginalize(X)
+            scores = score(self.base, X)
+            scores[incomplete] += (found.reductions - found.log_determinants) / 2
+            return scores
         filled, reductions, log_determinants = self.conditioning.marginalize(X.dense())
         return score(self.base, Matrix(filled)) + (reductions - log_determinants) / 2
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from discrim.backends import dispatch
+from discrim.backends import dispatch, indicators
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Density
 from discrim.model.classifier import Classifier
@@ -32,6 +32,10 @@ def group_rows(classifier: Classifier, X: Matrix, *, by_count: bool = True) -> I
     With `by_count`, the rows of a group lack equally many features, as typicality requires.
     """
     n, d = X.shape
+    if not by_count and _has_look_ups(classifier, X):
+        observed = replace(classifier, estimate=classifier.density("marginal").observed())
+        yield RowGroup(slice(None), observed, X)
+        return
     if is_sparse(X.values):
         incomplete = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
         incomplete = np.unique(incomplete)
@@ -48,6 +52,14 @@ def group_rows(classifier: Classifier, X: Matrix, *, by_count: bool = True) -> I
         X.check(values := X.dense(incomplete[part]), incomplete[part], missing_ok=True)
         for group in _incomplete_groups(classifier, values, by_count):
             yield group._replace(positions=incomplete[part][group.positions])
+
+
+def _has_look_ups(classifier: Classifier, X: Matrix) -> bool:
+    """Whether rows with categorical columns can be answered together, with no indicators formed."""
+    if not (indicators.applies_to(X.values) and classifier.has("gaussians")):
+        return False
+    gaussians = classifier.gaussians()
+    return gaussians.shared and bool(gaussians.marginalizable[X.values.step.numeric[1]].all())
 
 
 def _on_host(X: Matrix) -> Matrix:
@@ -110,6 +122,8 @@ def answer_incomplete(
         return result
 
     n, d = X.shape
+    if not by_count and _has_look_ups(classifier, X):
+        d = max(X.values.X.shape[1], d // 8)
     blocks = gen_batches(n, max(256, (1 << 19) // (d + len(classifier.policy.priors))))
     result = np.concatenate(parallel_map(of_block, blocks, uses_blas=True))
     is_movable = on_device(X.values) and result.dtype.kind in "biuf"

@@ -8,9 +8,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from discrim.backends import indicators
+from discrim.backends.scoring import compute_scores
 from discrim.covariance.estimation import Shrinkage, Structure
 from discrim.data.levels import Indicator
-from discrim.data.matrix import gen_batches
+from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.schema import Schema, Transform
 from discrim.data.sources import Batch, map_batches, row_weights
 from discrim.densities.gaussian import Gaussians
@@ -20,6 +22,7 @@ from discrim.preprocessing.expectation import LEAST_SHRINKAGE, Imputer
 from discrim.resampling.folds import TrainingSet
 from discrim.resampling.iteration import class_codes, class_members, class_sample, iterate
 from discrim.rules.factors import Diagonal
+from discrim.rules.posterior import softmax
 from discrim.settings import Settings
 from discrim.util.arrays import Array
 from discrim.util.records import Sizes, ensure
@@ -51,14 +54,14 @@ class MissingFlags(Transform, tag="MissingFlags"):
         if not len(self.flagged):
             return self.inputs
         names = list(self.inputs.names)
-        indicators = list(self.inputs.indicators or [None] * len(names))
+        marks = list(self.inputs.indicators or [None] * len(names))
         for j in self.flagged:
-            indicators.append(flag := Indicator(names[j], "(missing)", ""))
+            marks.append(flag := Indicator(names[j], "(missing)", ""))
             name = flag.name
             while name in names:
                 name += "'"
             names.append(name)
-        return Schema(len(names), tuple(names), indicators=tuple(indicators))
+        return Schema(len(names), tuple(names), indicators=tuple(marks))
 
     def transform(self, rows: Array) -> Array:
         absent = np.isnan(rows)
@@ -206,13 +209,17 @@ def _flag_scores(imputer: Imputer, batch: Batch) -> Array:
     """
     codes, weights = class_codes(batch, imputer.classes), row_weights(batch)
     sums = np.zeros((batch.X.shape[1] + 1, 1 + 2 * len(imputer.classes)))
+    rule = imputer.gaussians.observed().rule(np.log(imputer.gaussians.weights))
     for block in _blocks(batch):
-        rows = block.start + np.flatnonzero(weights[block])
-        values = batch.X.dense(rows)
-        residuals = -imputer.gaussians.observed().posteriors(values)
+        X, rows = batch.X.part(block), block.start + np.flatnonzero(weights[block])
+        X = X if len(rows) == X.shape[0] else Matrix(batch.X.dense(rows))
+        residuals = -softmax(rule.compose(X, compute_scores))
         residuals[np.arange(len(rows)), codes[rows]] += 1
         terms = np.hstack([np.ones((len(rows), 1)), residuals, residuals**2]) * weights[rows, None]
-        sums[:-1] += np.isnan(values).T @ terms
+        if indicators.applies_to(X.values):
+            sums[X.values.step.numeric[1]] += np.isnan(indicators.codes_and_numbers(X)[1]) @ terms
+        else:
+            sums[:-1] += np.isnan(X.dense()).T @ terms
         sums[-1] += terms.sum(axis=0)
     return sums
 
