@@ -27,6 +27,7 @@ from discrim.settings import Settings
 from discrim.util.arrays import Array
 from discrim.util.records import Sizes, ensure
 from discrim.util.text import counted
+from discrim.util.threads import parallel_map
 
 #: The level at which any absence is taken to tell the class, over all columns together.
 _FLAG_LEVEL = 0.01
@@ -208,9 +209,10 @@ def _flag_scores(imputer: Imputer, batch: Batch) -> Array:
     They are over the rows that lack each column, and in a last row over all of them.
     """
     codes, weights = class_codes(batch, imputer.classes), row_weights(batch)
-    sums = np.zeros((batch.X.shape[1] + 1, 1 + 2 * len(imputer.classes)))
     rule = imputer.gaussians.observed().rule(np.log(imputer.gaussians.weights))
-    for block in _blocks(batch):
+
+    def of_block(block: slice) -> Array:
+        sums = np.zeros((batch.X.shape[1] + 1, 1 + 2 * len(imputer.classes)))
         X, rows = batch.X.part(block), block.start + np.flatnonzero(weights[block])
         X = X if len(rows) == X.shape[0] else Matrix(batch.X.dense(rows))
         residuals = -softmax(rule.compose(X, compute_scores))
@@ -221,7 +223,9 @@ def _flag_scores(imputer: Imputer, batch: Batch) -> Array:
         else:
             sums[:-1] += np.isnan(X.dense()).T @ terms
         sums[-1] += terms.sum(axis=0)
-    return sums
+        return sums
+
+    return np.asarray(sum(parallel_map(of_block, _blocks(batch), uses_blas=True)))
 
 
 def _informative(sums: Array) -> Array:
