@@ -190,11 +190,14 @@ def test_a_singular_class_is_shrunk_toward_the_pooled_covariance(spoil):
         model = discrim.fit(X, y, "qda")
     scatters = [np.cov(X[y == k].T, ddof=0) * np.sum(y == k) for k in range(3)]
     dof = np.sum(y == 1) - 1
-    share = 4 / (4 + dof)
+    share = min(4 / (4 + dof), 0.5) if dof else 1
     expected = (1 - share) * scatters[1] / max(dof, 1) + share * sum(scatters) / (len(y) - 3)
     assert len(raised) == 1
     assert_allclose(model.estimate.covariance(1), expected, atol=1e-12)
-    assert_allclose(model.estimate.covariance(0), np.cov(X[y == 0].T))
+    # The other classes are blended alike, unless the class has no covariance at all.
+    share = share if dof else 0
+    expected = (1 - share) * np.cov(X[y == 0].T) + share * sum(scatters) / (len(y) - 3)
+    assert_allclose(model.estimate.covariance(0), expected)
 
 
 @pytest.mark.parametrize("method", BAYES)

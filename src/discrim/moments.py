@@ -13,6 +13,7 @@ from discrim.backends.portable import first_rows, rows_by_class
 from discrim.backends.sums import AccumulationInput, matrix_count
 from discrim.data.categories import code_categories, code_like
 from discrim.data.dataset import as_source, labeled_rows
+from discrim.data.decimals import decimal_steps, finer_steps
 from discrim.data.indicators import columns_behind, indicator_schema
 from discrim.data.labels import join_labels, sort_classes
 from discrim.data.levels import Indicator, sorted_levels
@@ -76,6 +77,8 @@ class Moments(Record, tag="Moments"):
     factor_class: Annotated[Array, "class m"] | None = None
     #: As in `Schema`.
     indicators: tuple[Indicator | None, ...] | None = None
+    #: The decimal step to which each column was rounded, or 0. Only correlations need it.
+    step: Annotated[Array, "nonnegative d"] | None = None
 
     def _check(self, sizes: Sizes) -> None:
         count, wide = matrix_count(self.scatter, sizes["K"]), self.factor is not None
@@ -189,6 +192,7 @@ class Moments(Record, tag="Moments"):
             factor=None if self.factor is None else self.factor[:, columns],
             epsilon=self.epsilon[columns],
             indicators=self.indicators and self.schema.take(columns).indicators,
+            step=None if self.step is None else self.step[columns],
         ).densified()
 
     def with_scatter(self, scatter: Scatter) -> "Moments":
@@ -276,8 +280,15 @@ def rotate_factor(moments: Moments) -> Moments:
 def add_moments(a: Moments, b: Moments) -> Moments:
     """The sum of two moments, before `rotate_factor`."""
     if a.indicators != b.indicators:
-        a, b = _with_all_levels(a, b), _with_all_levels(b, a)
-    return _merge(a.with_scatter(b.scatter), _aligned(b, a).with_scatter(a.scatter))
+        a = _with_all_levels(a, b)
+    return _merge(a.with_scatter(b.scatter), in_columns_of(b, a).with_scatter(a.scatter))
+
+
+def in_columns_of(moments: Moments, reference: Moments) -> Moments:
+    """`moments` in the columns of a reference, which has at least the same levels."""
+    if moments.indicators != reference.indicators:
+        moments = _with_all_levels(moments, reference)
+    return _aligned(moments, reference)
 
 
 def sum_moments(parts: Iterable[Moments | None]) -> Moments | None:
@@ -338,6 +349,7 @@ def batch_moments(batch: Batch, scatter: Scatter, encoded: Encoded | None = None
         factor=factor,
         factor_class=factor_class,
         indicators=X.indicators,
+        step=None if scatter == "diagonal" else decimal_steps(X),
     )
 
 
@@ -427,6 +439,7 @@ def _with_all_levels(moments: Moments, other: Moments) -> Moments:
         means=np.where(signs < 0, 1 - result.means, result.means * signs),
         scatter_diag=result.scatter_diag * signs**2,
         epsilon=np.where(signs == 0, EPSILON_64, result.epsilon),
+        step=None if result.step is None else result.step * signs**2,
         matrices=None if result.matrices is None else result.matrices * np.outer(signs, signs),
         factor=None if result.factor is None else result.factor * signs,
     )
@@ -484,6 +497,7 @@ def _merge(a: Moments, b: Moments) -> Moments:
         scatter_diag=summed(a.scatter_diag, b.scatter_diag + gaps**2),
         epsilon=np.maximum(a.epsilon, b.epsilon),
         indicators=a.indicators,
+        step=finer_steps(a.step, b.step),
     )
     if a.scatter == "diagonal":
         return merged

@@ -129,7 +129,7 @@ OPTIONS = {
         "power makes each skewed column more Gaussian. snv standardizes each row, as for spectra.",
     ),
     "select": Option(_SELECTION, "Select features stepwise, by Wilks' lambda.", False),
-    "calibrate": Option(BOOLEAN, "Set typicality from held-out rows.", False),
+    "calibrate": Option(BOOLEAN, "Calibrate the probabilities on held-out rows.", False),
     "seed": Option(integer(0), "The random seed.", 0),
 }
 #: The options that every method takes.

@@ -33,8 +33,11 @@ def test_merging_and_updating_equal_one_fit(method, options):
 
 def test_an_update_keeps_what_auto_chose():
     early = discrim.fit(X[EARLY], y[EARLY])
-    with pytest.warns(discrim.DataWarning, match="calibration"):
-        assert discrim.update(early, X[~EARLY], y[~EARLY]).settings == early.settings
+    updated = discrim.update(early, X[~EARLY], y[~EARLY])
+    assert updated.settings == early.settings
+    temperature = early.policy.probabilities.temperature
+    assert updated.policy.probabilities.temperature == pytest.approx(temperature)
+    assert_allclose(updated.predict_proba(X).sum(axis=1), 1)
 
 
 def test_refusals():
@@ -49,7 +52,7 @@ def test_refusals():
         ),
         (
             lambda: discrim.merge([lda, discrim.fit(X[:, :3], y, "lda")]),
-            "4 columns, and the other 3",
+            "4 features, and the other 3",
         ),
         (lambda: discrim.update(lda.with_priors([1, 2, 3, 4]), X[:1], [9]), "no value for class 9"),
         (lambda: discrim.update(lda, X[:1], ["new"]), "mix the types"),

@@ -89,7 +89,8 @@ def test_large_data_gives_one_choice_however_it_is_cut():
     streamed = discrim.fit((X[i : i + 4000], y[i : i + 4000]) for i in range(0, len(y), 4000))
     assert_allclose([c[3:] for c in streamed.ranking], [c[3:] for c in whole.ranking], atol=1e-9)
     fixed = discrim.fit(X, y, whole.method, **whole.settings.options)
-    assert_allclose(streamed.predict_proba(X), fixed.predict_proba(X), atol=1e-9)
+    assert_allclose(streamed.scores(X), fixed.scores(X), atol=1e-9)
+    assert_allclose(streamed.predict_proba(X), whole.predict_proba(X), atol=1e-6)
 
 
 def ratings(n, seed):

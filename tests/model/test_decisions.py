@@ -43,11 +43,12 @@ def test_calibration_holds_its_level_for_heavy_tails():
     X = 30 * y[:, None] + rng.standard_t(3, (len(y), 4)) * (1 + y[:, None])
     for method, options in [("naive-bayes", {}), ("minimum-distance", {"metric": "manhattan"})]:
         model = discrim.fit(X[:500], y[:500], method, **options)
-        with pytest.raises(DataError, match="needs calibration"):
-            model.classify(X, reject=0.01)
+        moments = discrim.Moments.of(X[:500], y[:500])
+        with pytest.raises(DataError, match="saw no rows to calibrate"):
+            discrim.fit(moments, method=method, **options).classify(X, reject=0.01)
         for calibrated in (
             model.calibrated(X[500:10_000], y[500:10_000]),
-            discrim.fit(X[:10_000], y[:10_000], method, calibrate=True, **options),
+            discrim.fit(X[:10_000], y[:10_000], method, **options),
         ):
             rejected = own_typicality(calibrated, X[10_000:], y[10_000:]) < 0.01
             assert_allclose(
@@ -175,11 +176,21 @@ def test_missing_features_are_marginalized_exactly(method):
 
 def test_typicality_of_a_partial_row_is_that_of_a_fit_to_its_features():
     X, y = blobs()
-    decisions = discrim.fit(X, y, "qda").classify(np.where([0, 1, 0, 0], np.nan, X))
-    assert_allclose(
-        decisions.typicality,
-        discrim.fit(X[:, [0, 2, 3]], y, "qda").classify(X[:, [0, 2, 3]]).typicality,
+    whole, fewer = (
+        discrim.fit(discrim.Moments.of(X[:, kept], y), method="qda")
+        for kept in (slice(None), [0, 2, 3])
     )
+    decisions = whole.classify(np.where([0, 1, 0, 0], np.nan, X))
+    assert_allclose(decisions.typicality, fewer.classify(X[:, [0, 2, 3]]).typicality)
+
+
+@pytest.mark.parametrize("n_absent", [1, 3])
+def test_partial_rows_are_rejected_at_the_calibrated_level(n_absent):
+    truth = discrim.from_gaussians(30 * np.eye(3, 5, 2) + np.arange(3)[:, None] * 30, 1)
+    model, members = discrim.fit(*truth.sample(4000, 0), "qda"), truth.sample(10_000, 1)[0]
+    members[:, :n_absent] = np.nan
+    rate = np.mean(model.classify(members, reject=0.05).status == "rejected")
+    assert rate == pytest.approx(0.05, abs=0.015)
 
 
 def test_a_linear_machine_cannot_decide_an_incomplete_row():

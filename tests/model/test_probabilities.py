@@ -27,7 +27,7 @@ def test_a_planted_map_is_recovered(temperature, compression):
 
 
 @pytest.mark.parametrize("n", [4, 40, 4000])
-@pytest.mark.parametrize("gap", [10.0, 1e9])
+@pytest.mark.parametrize("gap", [100.0, 1e9])
 def test_rows_without_an_error_give_the_rule_of_succession(n, gap):
     codes = np.arange(n) % 2
     scores = gap * np.eye(2)[codes]

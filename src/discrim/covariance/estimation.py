@@ -3,9 +3,9 @@
 The result is the textbook's wherever that is defined. Where it is not, a remedy is taken and
 noted, each in one place:
 
-- columns that are constant, overall or within every class: `screen_features`;
+- columns that are dead, or constant overall or within every class: `screen_features`;
 - a singular pooled covariance: `regularize_singular_pooled`;
-- a singular class covariance: `class_pooling` and `_class_factors`.
+- a singular class covariance: `_class_factors`.
 """
 
 from dataclasses import replace
@@ -19,7 +19,11 @@ from discrim.covariance.indicators import (
     with_shared_indicator_scatter,
     with_shared_indicator_variances,
 )
-from discrim.covariance.null_space import analyze_null_space, pooled_tolerance
+from discrim.covariance.null_space import (
+    analyze_null_space,
+    pooled_tolerance,
+    shrinkage_for_singular,
+)
 from discrim.covariance.screening import FeatureVariances, screen_features
 from discrim.covariance.stacks import (
     CovarianceStack,
@@ -29,6 +33,7 @@ from discrim.covariance.stacks import (
 )
 from discrim.data.matrix import gen_batches
 from discrim.densities.gaussian import Gaussians
+from discrim.densities.influence import Influence
 from discrim.errors import Keyword, Note
 from discrim.moments import Moments
 from discrim.rules.factors import EVERY, Diagonal, Factors, Triangular
@@ -84,6 +89,7 @@ def estimate_gaussians(
     if shrinkage != "auto" and shrinkage < _NEGLIGIBLE:
         shrinkage = 0.0
     factors: Factors | None
+    poolings = np.array([float(pooling)])
     if structure != "full" or not len(columns.used) or not np.count_nonzero(columns.dof):
         factors = _diagonal_factors(columns, structure, pooling, notes)
     elif not (pooling or shrinkage or ridge) and (factors := _full_rank_factors(columns)):
@@ -98,11 +104,30 @@ def estimate_gaussians(
             factors, amounts = _shared_factors(pooled, shrinkage)
             unregularized = not amounts.any()
         else:
-            factors, amounts, unregularized = _class_factors(pooled, pooling, shrinkage, notes)
-    gaussians = Gaussians(moments.means, columns.used, factors, moments.weights)
+            factors, poolings, amounts = _class_factors(pooled, pooling, shrinkage, notes)
+            unregularized = not (poolings.any() or amounts.any())
+    influence = _influence(columns, structure, poolings, amounts)
+    gaussians = Gaussians(
+        moments.means, columns.used, factors, moments.weights, influence=influence
+    )
     if unregularized and not ridge:
         gaussians = _with_sampling_theory(gaussians, columns, notes)
     return GaussianFit(_with_collinear(gaussians, screened), amounts, notes)
+
+
+def _influence(
+    columns: FeatureVariances, structure: Structure, poolings: Array, amounts: Array
+) -> Influence:
+    fractions = (1 - poolings) / np.where(columns.divisors > 0, columns.divisors, np.inf)
+    fractions += poolings / columns.divisor
+    shrinkage = np.zeros(len(fractions)) + (amounts if structure == "full" else 1)
+    if structure == "isotropic":
+        return Influence(fractions, shrinkage, None)
+    variances = columns.pooled_variances[None]
+    if poolings[0] < 1 or len(poolings) > 1:
+        own = np.where(columns.zero_variance, variances, columns.class_variances + columns.floor)
+        variances = (1 - poolings[:, None]) * own + poolings[:, None] * variances
+    return Influence(fractions, shrinkage, variances)
 
 
 def _full_rank_factors(columns: FeatureVariances) -> Factors | None:
@@ -171,12 +196,12 @@ def regularize_singular_pooled(
         )
         notes.append(Note("separating-combination", text, subjects=columns.names(separating)))
         return Pooled(columns, covariance, min_shrinkage)
-    amount = float(oas_shrinkage(covariance, np.array([dof]))[0])
+    amount = shrinkage_for_singular(columns, covariance)
     text = (
         f"The covariance is singular: {n:,} rows in {len(columns.dof):,} classes do not span all "
-        f"{r:,} features. It was shrunk toward its diagonal by {amount:.3g}. Ask for "
+        f"{r:,} features. It was shrunk toward its diagonal by {amount:.3g}. Give "
     )
-    remedy = Keyword("shrinkage", "auto"), " to have this without a warning."
+    remedy = Keyword("shrinkage"), " to choose the amount, or use the method auto."
     notes.append(Note("singular-covariance", text, *remedy))
     return Pooled(columns, covariance, amount)
 
@@ -193,53 +218,74 @@ def _shared_factors(pooled: Pooled, shrinkage: Shrinkage) -> tuple[Factors, Arra
     return covariance.shrunk(amounts).factorize(0 * covariance.variances)[0], amounts
 
 
-def class_pooling(columns: FeatureVariances, pooling: float, singular: Array) -> Array:
-    """Each class's pooling. That of a singular class is r / (r + dof), so 1 for a single row."""
+def class_pooling(columns: FeatureVariances, pooling: float) -> Array:
+    """Each class's pooling. A class of one row has no covariance, and takes the pooled one."""
+    return np.where(columns.dof == 0, 1.0, pooling)
+
+
+def pooling_for_singular(columns: FeatureVariances, singular: Array) -> float:
+    """The pooling that every class takes once some are singular.
+
+    Were those alone blended, their determinants would grow and the others' would not, which biases
+    every row against them. The weight is r / (r + dof) of the smallest of them. It exceeds 1/2
+    only as far as the average class needs, so one small class does not make the rule linear.
+    """
     r, dof = len(columns.used), columns.dof
-    singular = (singular | columns.zero_variance.any(axis=1)) & (pooling < _NEGLIGIBLE) | (dof == 0)
-    return np.where(singular, r / (r + dof), pooling)
+    return float(min(r / (r + dof[singular].min()), max(0.5, r / (r + dof.mean()))))
 
 
 def _class_factors(
     pooled: Pooled, pooling: float, shrinkage: Shrinkage, notes: list[Note]
-) -> tuple[Factors, Array, bool]:
-    """The factors, each class's shrinkage, and whether all are the plain sample covariances."""
+) -> tuple[Factors, Array, Array]:
+    """The factors, and each class's pooling and shrinkage."""
+    columns, r = pooled.columns, len(pooled.columns.used)
+    singular = np.zeros(len(columns.dof), dtype=bool)
+    if pooling < _NEGLIGIBLE:
+        singular |= columns.zero_variance.any(axis=1)
+        if shrinkage == 0:
+            singular |= (columns.moments.counts <= r) | (
+                pooled.min_shrinkage > 0 and not pooled.for_indicators
+            )
+        singular &= columns.dof > 0
+    if not singular.any():
+        poolings = class_pooling(columns, pooling)
+        factors, amounts, singular = _factorize_classes(pooled, poolings, shrinkage)
+    if singular.any():
+        poolings = class_pooling(columns, pooling_for_singular(columns, singular))
+        factors, amounts, _ = _factorize_classes(pooled, poolings, shrinkage)
+    notes += _singular_class_notes(columns, singular | (columns.dof == 0), poolings, "Every class")
+    return factors, poolings, amounts
+
+
+def _factorize_classes(
+    pooled: Pooled, poolings: Array, shrinkage: Shrinkage
+) -> tuple[Factors, Array, Array]:
+    """The factors, each class's shrinkage, and which classes are singular."""
     columns, shared, least, *_ = pooled
     n_classes, r = columns.class_variances.shape
-    singular = (shrinkage == 0) & (
-        (columns.moments.counts <= r) | (least > 0 and not pooled.for_indicators)
-    )
-    amounts = np.zeros(n_classes)
-
-    def factorize(which: slice) -> tuple[Factors, Array]:
-        blend = class_pooling(columns, pooling, singular)[which]
+    amounts, singular = np.zeros(n_classes), np.zeros(n_classes, dtype=bool)
+    # Dense matrices are factorized in runs that fit in the cache together.
+    is_dense = columns.moments.matrices is not None
+    runs = gen_batches(n_classes, max(1, _CACHED_CELLS // (r * r)) if is_dense else n_classes)
+    matrices = np.empty((n_classes, r, r)) if len(runs) > 1 else None
+    for which in runs:
+        blend = poolings[which]
         stack = class_covariances(columns, which).blended(shared, blend)
         dof = columns.dof[which] + blend * (columns.dof.sum() - columns.dof[which])
         amounts[which] = _shrinkages(stack, shrinkage, dof, least)
         # What is blended or shrunk is as well conditioned as the pooled covariance.
         tested = (blend < _NEGLIGIBLE) & (amounts[which] == 0)
         tolerance = columns.tolerance(stack.variances, columns.rounding[which]) * tested[:, None]
-        return stack.shrunk(amounts[which]).factorize(tolerance)
-
-    # Dense matrices are factorized in runs that fit in the cache together.
-    is_dense = columns.moments.matrices is not None
-    runs = gen_batches(n_classes, max(1, _CACHED_CELLS // (r * r)) if is_dense else n_classes)
-    matrices = np.empty((n_classes, r, r)) if len(runs) > 1 else None
-    for which in runs:
-        factors, failed = factorize(which)
-        if failed.any():
-            singular[which] |= failed
-            factors, _ = factorize(which)
+        factors, singular[which] = stack.shrunk(amounts[which]).factorize(tolerance)
         if matrices is not None:
             matrices[which] = cast(Triangular, factors).matrices
-    poolings = class_pooling(columns, pooling, singular)
-    notes += _singular_class_notes(columns, poolings != pooling, poolings)
-    unregularized = not (poolings.any() or amounts.any())
-    return factors if matrices is None else Triangular(matrices), amounts, unregularized
+    return factors if matrices is None else Triangular(matrices), amounts, singular
 
 
-def _singular_class_notes(columns: FeatureVariances, singular: Array, weights: Array) -> list[Note]:
-    """A note for each cause. `weights` are those that the pooled covariance got."""
+def _singular_class_notes(
+    columns: FeatureVariances, singular: Array, weights: Array, blended: str = "It"
+) -> list[Note]:
+    """A note for each cause. `weights` are those of the pooled covariance in what was `blended`."""
     if not singular.any():
         return []
     constant, r = columns.zero_variance, len(columns.used)
@@ -254,9 +300,11 @@ def _singular_class_notes(columns: FeatureVariances, singular: Array, weights: A
         which, singular = singular & applies, singular & ~applies
         if which.any():
             classes = columns.moments.classes[which]
+            subject = blended if columns.dof[which].any() else "It"
             text = (
-                f"The covariance of {listing('class', classes)} is singular, since {cause}. It was "
-                f"shrunk toward the pooled covariance, with weight {weights[which].mean():.2g}."
+                f"The covariance of {listing('class', classes)} is singular, since {cause}. "
+                f"{subject} was shrunk toward the pooled covariance, with weight "
+                f"{weights[which].mean():.2g}."
             )
             notes.append(Note("singular-class", text, subjects=classes))
     return notes

@@ -5,10 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from discrim.covariance.screening import FeatureVariances
-from discrim.covariance.stacks import CovarianceStack
+from discrim.covariance.stacks import CovarianceStack, oas_shrinkage
 from discrim.rules.arithmetic import median_center, squared_norms
 from discrim.rules.factors import independent_columns
 from discrim.util.arrays import Array
+
+#: The fractions of the OAS estimate that are tried, and the least shrinkage among them.
+_TRIED, _LEAST_TRIED = 10.0 ** -np.arange(6), 1e-6
+#: The greatest shrinkage is taken whose separation is this fraction of the best.
+_NEAR_BEST = 0.9
 
 
 class NullSpace(NamedTuple):
@@ -50,3 +55,51 @@ def analyze_null_space(columns: FeatureVariances, pooled: CovarianceStack) -> Nu
         keep = np.ones(len(tolerance), dtype=bool)
         keep[len(keep) - 1 - independent_columns(null_basis[:, ::-1])] = False
     return NullSpace(np.flatnonzero(keep), np.zeros_like(keep))
+
+
+def shrinkage_for_singular(columns: FeatureVariances, pooled: CovarianceStack) -> float:
+    """The OAS estimate, or a power of ten less where that separates the classes clearly better.
+
+    OAS minimizes the error of the covariance, which its largest eigenvalues dominate. The classes
+    of spectra differ along the smallest ones, and need far less shrinkage.
+    """
+    oas = float(oas_shrinkage(pooled, columns.dof.sum(keepdims=True))[0])
+    if columns.floor.any():  # Some column separates the classes, whatever the shrinkage.
+        return oas
+    amounts = oas * _TRIED
+    amounts = amounts[amounts >= min(oas, _LEAST_TRIED)]
+    separations = _held_out_separations(columns, pooled, amounts)
+    return float(amounts[np.argmax(separations >= _NEAR_BEST * separations.max())])
+
+
+def _held_out_separations(
+    columns: FeatureVariances, pooled: CovarianceStack, amounts: Array
+) -> Array:
+    """For each shrinkage, an estimate of how many standard deviations part classes on new rows.
+
+    Between two means that differ by δ, the rule's coefficients are w = Σ⁻¹δ. In the training rows,
+    wᵀδ includes the noise of the means, and wᵀSw is too small by the factor (1 − df / ν)² of
+    generalized cross-validation. Both are corrected. The result averages each class's nearest pair.
+    """
+    spectrum, moments, dof = pooled.spectrum(), columns.moments, columns.dof.sum()
+    means = (moments.means - moments.grand_mean) * pooled.variances**-0.5
+    projected, values = spectrum.project(means[None])[0], np.maximum(spectrum.values[0], 0)
+    (coef,), residual_coef = spectrum.inverse(amounts)
+    # A low-rank projection already carries the square roots of its eigenvalues.
+    lengths = values if len(values) == spectrum.width else 1.0
+    euclidean, noise = _pair_squares(means, 1.0), np.add.outer(1 / moments.sizes, 1 / moments.sizes)
+    others, separations = ~np.eye(len(means), dtype=bool), []
+    for s, shrunk in enumerate(spectrum.shrunk(amounts)[0].T):
+        trace = (values / shrunk).sum()
+        optimism = max(1 - (1 - amounts[s]) * trace / dof, 1e-12)
+        gaps = _pair_squares(projected, coef[:, s]) + residual_coef[s] * euclidean
+        variances = np.maximum(_pair_squares(projected, lengths / shrunk**2), 1e-300)
+        ratios = np.maximum(gaps * optimism - noise * trace, 0) / np.sqrt(variances)
+        separations.append(ratios.min(axis=1, where=others, initial=1e100).mean())
+    return np.array(separations)
+
+
+def _pair_squares(points: Array, weights: Array | float) -> Array:
+    """Σ_j weights_j (points_aj − points_bj)², for each pair of points."""
+    products = (points * weights) @ points.T
+    return np.asarray(np.add.outer(products.diagonal(), products.diagonal()) - 2 * products)

@@ -16,6 +16,15 @@ from discrim.util.text import listing
 #: A column with zero variance in every class gets this fraction of the least gap between class
 #: means as its standard deviation.
 _FLOOR = 1e-3
+#: Few decimals may be exact, as in half points. So a decimal step accounts for at most this
+#: fraction of a column's variance.
+_MOST_DECIMAL_ROUNDING = 1e-4
+#: Columns share a unit if nine in ten of their standard deviations are within this factor of the
+#: median.
+_SAME_UNIT = 10
+#: Among at least this many columns that share a unit, one with less than this fraction of the
+#: median standard deviation is dead.
+MANY_COLUMNS, _DEAD = 32, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +92,58 @@ class FeatureVariances:
 
 
 def screen_features(moments: Moments, unbiased: bool = True) -> FeatureVariances:
-    """Drop the constant columns, and give a small variance to those constant within every class."""
+    """Drop constant and dead columns. Give a small variance to those constant in every class."""
+    return _without_dead_columns(_without_constant_columns(moments, unbiased))
+
+
+def share_a_unit(variances: Array) -> bool:
+    """Whether columns of these positive variances seem to be in one unit, as an embedding's are."""
+    ratios = np.abs(np.log(variances / _middle(variances))) / 2
+    return bool(np.count_nonzero(ratios < np.log(_SAME_UNIT)) >= 0.9 * len(ratios))
+
+
+def _middle(values: Array) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _without_dead_columns(columns: FeatureVariances) -> FeatureVariances:
+    """Drop columns that hardly vary beside many others of one unit, like a network's dead units.
+
+    Their weights would be so large that the least noise in new rows would decide the class. A
+    column that separates the classes better than all the others is taken to have its own unit.
+    """
+    if len(columns.used) < MANY_COLUMNS:
+        return columns
+    within = columns.pooled_variances
+    if within.min() > _DEAD**2 * within.max():
+        return columns
+    between = (columns.moments.between() ** 2).sum(axis=0) / columns.moments.weights.sum()
+    total = within + between
+    dead = total < _DEAD**2 * _middle(total)
+    if not (dead.any() and share_a_unit(total)):
+        return columns
+    # The margin allows for chance, by which a dead column is sometimes the best.
+    dead &= between / within <= 2 * (between / within)[~dead].max()
+    if not dead.any():
+        return columns
+    text = (
+        f"Ignored {columns.listing(dead)}: nearly constant, with less than {_DEAD:g} of the "
+        "standard deviation of the other columns."
+    )
+    note = Note("constant-column", text, subjects=columns.names(dead))
+    return replace(columns, notes=(*columns.notes, note)).select(np.flatnonzero(~dead))
+
+
+def _without_constant_columns(moments: Moments, unbiased: bool) -> FeatureVariances:
     divisors, (_, d) = moments.divisors(unbiased), moments.means.shape
     variances = moments.scatter_diag / (divisors + (divisors <= 0))[:, None]
     squared_means = moments.means**2
     resolution = np.maximum(4 * EPSILON_64, moments.epsilon / 2) ** 2 * squared_means
     zero = variances <= resolution
     rounding = np.minimum(4 * moments.epsilon**2 * squared_means, variances / 16)
+    if moments.step is not None:
+        # Rounding to a step adds the variance step² / 12, which a sample may somewhat exceed.
+        rounding += np.minimum(moments.step**2 / 8, _MOST_DECIMAL_ROUNDING * variances)
     columns = FeatureVariances(
         moments, np.arange(d), divisors, variances, zero, np.zeros(d), rounding
     )

@@ -13,6 +13,7 @@ from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Canonical, Density, Discriminants
 from discrim.densities.hotelling import Hotelling
 from discrim.densities.incomplete import Conditioning, ObservedGaussians
+from discrim.densities.influence import Influence
 from discrim.densities.typicality import DistanceDistribution
 from discrim.moments import weighted_mean
 from discrim.rules.arithmetic import median_center, squared_norms
@@ -42,6 +43,8 @@ class Gaussians(Density, tag="Gaussians"):
     #: Columns that are linear combinations of those in use, and their coefficients.
     collinear: Annotated[Array, "column f"] | None = None
     collinear_coef: Annotated[Array, "real r f"] | None = None
+    #: How a training row enters the covariances, if they were estimated.
+    influence: Influence | None = None
 
     def _check(self, sizes: Sizes) -> None:
         ensure((self.dof is None) == (self.t2_scale is None), "incomplete")
@@ -310,7 +313,7 @@ class NearestCentroid(Gaussians, tag="NearestCentroid"):
     @classmethod
     def of(cls, gaussians: Gaussians) -> "NearestCentroid":
         """Measure the distances of isotropic Gaussians so."""
-        return cls(**gaussians.fields())
+        return cls(**replace(gaussians, influence=None).fields())
 
     @cached_property
     def _euclidean(self) -> Gaussians:

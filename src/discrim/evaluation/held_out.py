@@ -93,7 +93,10 @@ class CrossValidator:
             and self.imputation is COMPLETE
         ):
             self.model = fit_model(
-                self.settings, replace(data, known_moments=self.moments), request.priors
+                self.settings,
+                replace(data, known_moments=self.moments),
+                request.priors,
+                typicality=False,
             )
             check_rank(self.model)
         priors = "equal" if self.settings.priors == "equal" else request.priors
@@ -214,7 +217,8 @@ class CrossValidator:
             training = fold.training
             if self.imputation is not COMPLETE:
                 training = TrainingSet(training.source)
-            model = fit_model(self.settings, training, own if own is None or own.any() else "equal")
+            own = own if own is None or own.any() else "equal"
+            model = fit_model(self.settings, training, own, typicality=False)
             found.fold_notes += model.info.notes
             if model.info.selected is not None:
                 found.selected.append(model.info.selected)

@@ -1,49 +1,78 @@
-"""Calibration on the training rows themselves, each scored by a fit without it."""
+"""Calibration on the training rows themselves, each scored by a fit without its fold."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from discrim.backends.scoring import compute_scores
 from discrim.data.sources import row_weights
 from discrim.densities.typicality import DistanceCalibration
 from discrim.fitting.fixed import fit_fixed
+from discrim.fitting.typicality import weighted_calibration
+from discrim.model.calibration import fit_probability_calibration
 from discrim.model.model import Model
-from discrim.resampling.folds import Fold, TrainingSet
-from discrim.util.arrays import Array
-
-#: Few distinct rows that stand for many are drawn out to at most this many a class.
-_MOST_DRAWN = 2000
+from discrim.model.policy import ProbabilityCalibration
+from discrim.resampling.folds import COMPLETE, Fold, Folds
+from discrim.util.arrays import Array, to_host
 
 
-def calibrate_out_of_fold(model: Model, data: TrainingSet) -> Model:
-    """The model, with the distances of held-out rows under fits of its settings to the others."""
-    model.classifier.require("distances")
-    folds, moments = data.require_folds(), data.moments("diagonal")
-    settings = replace(model.settings.with_options(rank=None), priors="equal")
+def calibrate_probabilities(model: Model, folds: Folds) -> Model:
+    """The model with calibrated probabilities, or unchanged if no fold can be scored."""
 
-    def own_distances(fold: Fold) -> tuple[Array, Array, Array]:
-        fitted, rows = fit_fixed(settings, fold.training), fold.validation
-        distances = fitted.classifier.own_distances(fitted.design_matrix(rows.X), rows.y.values)
-        return distances, fold.positions[rows.y.values], row_weights(rows)
+    def scores(fitted: Model, fold: Fold) -> Array:
+        # A class that the fold's training rows lack cannot be chosen.
+        result = np.full((len(fold.validation), len(model.classes)), -np.inf)
+        X = fitted.design_matrix(fold.validation.X)
+        result[:, fold.positions] = to_host(compute_scores(fitted.classifier.score_rule, X))
+        return result
 
-    if not (found := folds.map_scorable(own_distances)):
+    if (found := _out_of_fold(model, folds, scores)) is None:
         return model
-    distances, codes, weights = map(np.concatenate, zip(*found, strict=True))
-    # Sorting leaves no trace of which row each distance came from.
-    order = np.lexsort((distances, codes))
-    present, starts = np.unique(codes[order], return_index=True)
-    drawn = []
-    for k, rows in zip(present, np.split(order, starts[1:]), strict=True):
-        count = len(rows)
-        if not folds.is_sample:
-            n_scored = moments.counts[k] * weights[rows].sum() / folds.class_weights[k]
-            count = min(round(n_scored), max(count, _MOST_DRAWN))
-        drawn.append(_quantiles(distances[rows], weights[rows], max(count, 1)))
-    codes = np.repeat(present, list(map(len, drawn)))
-    return model.with_policy(distances=DistanceCalibration(np.concatenate(drawn), codes))
+    return model.with_policy(probabilities=fit_probability_calibration(*found, model.priors))
 
 
-def _quantiles(ordered: Array, weights: Array, count: int) -> Array:
-    """`count` values, evenly spaced by weight. Equal weights give the values themselves."""
-    levels = (np.arange(count) + 0.5) / count * weights.sum()
-    return np.asarray(ordered[np.cumsum(weights).searchsorted(levels)])
+def out_of_fold_distances(model: Model, folds: Folds) -> DistanceCalibration | None:
+    """The calibration of the model's typicality, or None if no fold can be scored."""
+
+    def distances(fitted: Model, fold: Fold) -> Array:
+        rows = fold.validation
+        return fitted.classifier.own_distances(fitted.design_matrix(rows.X), rows.y.values)
+
+    if (found := _out_of_fold(model, folds, distances)) is None:
+        return None
+    return replace(weighted_calibration(*found), complete=folds.imputation is COMPLETE)
+
+
+def _out_of_fold(
+    model: Model, folds: Folds, answer: Callable[[Model, Fold], Array]
+) -> tuple[Array, Array, Array] | None:
+    """Each held-out row's answer under a refit of the model's settings, its class and weight."""
+
+    def held_out(fold: Fold) -> tuple[Array, Array, Array]:
+        priors, rows = model.priors[fold.positions], fold.validation
+        fitted = fit_fixed(model.settings, fold.training, priors if priors.any() else None)
+        return answer(fitted, fold), fold.positions[rows.y.values], row_weights(rows)
+
+    if not (parts := folds.map_scorable(held_out)):
+        return None
+    answers, codes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return answers, codes, weights
+
+
+def joined_probabilities(model: Model, parts: Sequence[Model]) -> ProbabilityCalibration | None:
+    """The parts' calibrations, averaged by their rows, for the model of all those rows."""
+    pairs = [(p.policy.probabilities, p.moments) for p in parts]
+    known = [(own, moments.sizes.sum()) for own, moments in pairs if own and moments]
+    if not known or not model.classifier.has("probabilities"):
+        return None
+    maps, sizes = zip(*known, strict=True)
+    temperature = np.exp(np.average([np.log(own.temperature) for own in maps], weights=sizes))
+    compression = np.average([own.compression for own in maps], weights=sizes)
+    joined = ProbabilityCalibration(float(temperature), float(compression), model.priors)
+    # Priors that were set after the fit still act on its calibrated probabilities.
+    first = parts[0].policy
+    if first.probabilities is not None and len(first.priors) == len(model.priors):
+        was_changed = not np.allclose(first.probabilities.priors, first.priors)
+        return replace(joined, priors=first.probabilities.priors) if was_changed else joined
+    return joined

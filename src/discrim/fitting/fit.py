@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from discrim.data.dataset import labeled_rows
-from discrim.errors import DataError, Keyword, warn
+from discrim.errors import DataError, warn
 from discrim.fitting.pipeline import fit_moments
 from discrim.fitting.request import FitRequest, check_rank, method_and_labels
 from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.registry import METHODS, OPTIONS, option_help
-from discrim.settings import Settings, as_settings
+from discrim.settings import as_settings
 
 
 def fit(
@@ -44,7 +44,7 @@ def fit(
     sample_weight : array-like of shape (n_samples,), optional
         Frequencies: a whole weight counts as that many copies of the row.
     groups : array-like of shape (n_samples,), optional
-        Labels of rows that are not independent. Folds keep each group together.
+        Labels of rows that are not independent. Tuning and calibration hold each group out whole.
     **options
         An option that does not apply to the method is an error.
 
@@ -80,20 +80,9 @@ def fit(
     else:
         rows = labeled_rows(X, y, sample_weight, groups)
         request = FitRequest.of(rows, method, priors, options, costs)
-        if groups is not None:
-            check_uses_groups(request.settings)
         model = request.fit()
     warn(model.notes)
     return model
-
-
-def check_uses_groups(settings: Settings) -> None:
-    """Refuse groups where they would have no effect."""
-    if not (settings["calibrate"] or settings.spec.tune):
-        raise DataError(
-            Keyword("groups"),
-            " shapes the folds of tuning or calibration, and this fit has neither.",
-        )
 
 
 def _bullets(items: Iterable[tuple[str, str]]) -> str:

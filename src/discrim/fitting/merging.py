@@ -1,18 +1,26 @@
 """Joining fitted models, and adding rows to one, through their moments."""
 
 from collections.abc import Iterable
-from functools import reduce
+from dataclasses import replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from discrim.data.categories import code_like
 from discrim.data.dataset import as_source, in_units, labeled_rows
+from discrim.data.schema import Transform
+from discrim.data.sources import Batch
 from discrim.data.units import Units, conversions
-from discrim.errors import DataError, Keyword, Note, Unsupported, warn
+from discrim.errors import DataError, Keyword, Unsupported, warn
+from discrim.fitting.calibration import joined_probabilities
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
+from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
-from discrim.moments import Moments, coded_moments
+from discrim.moments import Moments, batch_moments
+from discrim.registry import Scatter
+from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
 from discrim.util.arrays import is_dask
 from discrim.util.text import listing
@@ -47,7 +55,10 @@ def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> M
     units = _common_units(parts)
     moments = reduce(Moments.__add__, map(_additive_moments, parts))
     if method is not None:
-        return fit(moments, method=method, **options).with_units(units)
+        merged = fit(moments, method=method, **options).with_units(units)
+        if not all(step.additive for step in merged.preprocess):
+            return merged
+        return _calibrated(merged, parts)
     if options:
         raise DataError(f"Options such as {next(iter(options))} need a method beside them.")
     for other in parts[1:]:
@@ -58,7 +69,7 @@ def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> M
                 Keyword("method"),
                 ".",
             )
-    return _refit(parts[0], moments).with_units(units)
+    return _calibrated(_refit(parts[0], moments), parts).with_units(units)
 
 
 def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> Model:
@@ -84,11 +95,31 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     """
     model = as_model(model)
     known = _additive_moments(model)
-    if not isinstance(X, Moments):
-        rows = in_units(labeled_rows(X, y, sample_weight), model.inputs.units)
-        X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
-        X = coded_moments(as_source(X, rows.y, rows.weights), known.scatter, columns=model.inputs)
-    return _refit(model, known + X).with_units(model.inputs.units)
+    if isinstance(X, Moments):
+        return _calibrated(_refit(model, known + X), [model]).with_units(model.inputs.units)
+    rows = in_units(labeled_rows(X, y, sample_weight), model.inputs.units)
+    X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
+    source, step, notes = code_like(as_source(X, rows.y, rows.weights), model.inputs)
+    warn(notes)
+    added, sample = moments_and_sample(source, partial(_coded_moments, step, known.scatter))
+    updated = _refit(model, known + added)
+    sample = replace(sample, X=updated.design_matrix(sample.X))
+    return _calibrated(updated, [model], (added, sample)).with_units(model.inputs.units)
+
+
+def _coded_moments(step: Transform | None, scatter: Scatter, batch: Batch) -> Moments:
+    return batch_moments(batch if step is None else replace(batch, X=step.apply(batch.X)), scatter)
+
+
+def _calibrated(
+    model: Model, parts: list[Model], new: tuple[Moments, Batch] | None = None
+) -> Model:
+    """The model of some parts' rows and of any new ones, with the calibrations carried over."""
+    if all(part.settings == model.settings for part in parts):
+        model = model.with_policy(probabilities=joined_probabilities(model, parts))
+    if not model.classifier.has("distances"):
+        return model
+    return model.with_policy(distances=joined_distances(model, parts, new))
 
 
 def _additive_moments(model: Model) -> Moments:
@@ -137,8 +168,5 @@ def _refit(model: Model, moments: Moments) -> Model:
             "with_costs(None), and set new ones after."
         )
     result = fit_moments(model.settings, moments, model.priors if given else None)
-    if model.policy.distances is not None:
-        text = "The calibration of typicality was dropped, as it belonged to the earlier fit."
-        result = result.with_info(notes=(*result.notes, Note("calibration-dropped", text)))
     warn(result.notes)
     return result.with_policy(costs=model.costs)

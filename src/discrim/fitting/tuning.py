@@ -1,106 +1,223 @@
 """Choosing pooling and shrinkage by cross-validation: the method `auto`, and `rda` without them."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from discrim.covariance.estimation import Shrinkage
+from discrim.covariance.screening import MANY_COLUMNS, screen_features, share_a_unit
 from discrim.covariance.shrinkage_path import ShrinkagePath
 from discrim.data.schema import derive
 from discrim.data.sources import row_weights
 from discrim.errors import Note
+from discrim.fitting.budget import Budget, budget
+from discrim.fitting.calibration import calibrate_probabilities
 from discrim.fitting.fixed import fit_fixed, preprocessed
-from discrim.model.fit_info import Candidate
+from discrim.fitting.margins import brier_scores, error_rates, margin_histograms
+from discrim.model.fit_info import Candidate, HeldOutError
 from discrim.model.model import Model
 from discrim.model.priors import as_priors, log_of
 from discrim.moments import Moments, check_two_classes
-from discrim.registry import Scatter
-from discrim.resampling.folds import Fold, TrainingSet
-from discrim.resampling.streaming import N_FOLDS
+from discrim.resampling.folds import Fold, Folds, TrainingSet
 from discrim.settings import Settings
 from discrim.util.arrays import Array, to_host
 
-POOLINGS = (1.0, 0.75, 0.5, 0.25, 0.0)
-SHRINKAGES = (0.0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9)
+#: The first poolings to be tried, and then those above and below 1/2.
+_FIRST_POOLINGS, _HIGHER_POOLINGS, _LOWER_POOLINGS = (1.0, 0.5), (0.75,), (0.25, 0.05, 0.0)
+POOLINGS = _FIRST_POOLINGS + _HIGHER_POOLINGS + _LOWER_POOLINGS
+SHRINKAGES = (0.0, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9)
 
-#: Floating-point operations that `auto` may spend on one pooling: with all of them, with every
-#: other one, and on the shared path alone.
-_ALL_POOLINGS, _SOME_POOLINGS, _SHARED_PATH = 1.5e10, 6e10, 5e11
-#: Beyond this many features with as many rows, the folds' matrices would take gigabytes.
-_MOST_CORRELATED = 5000
+#: Brier scores within this factor of each other are tied, and within the second are close.
+_TIED, _CLOSE = 1.005, 1.03
+#: Cross-validation needs this many rows in all, and in the median class.
+_FEWEST_ROWS, _FEWEST_IN_CLASS = 12, 3
+#: The most numbers of scatter that a model keeps although its method has no use for them.
+_MOST_SPARE_CELLS = 1 << 22
 
 
 class _Point(NamedTuple):
     pooling: float
     shrinkage: Shrinkage
+    isotropic: bool = False
 
 
-def _cost(n: int, d: int, n_classes: int) -> float:
-    """Roughly the operations that one pooling's path takes, over all folds."""
-    rank, held = min(n, d), min(n, 20_000)
-    return n_classes * (
-        N_FOLDS * rank**2 * d * (2 if n < d else 12) + held * (2 * rank * d + 2000.0)
-    )
+class _Trials(NamedTuple):
+    """Candidates, and the histograms of their margins in each fold, (folds, candidates, bins)."""
 
-
-def affordable_scatter(n: int, d: int, n_classes: int) -> Scatter:
-    """How much scatter `auto` keeps: no more than the candidates that it can afford will use."""
-    if min(n, d) * d > _MOST_CORRELATED**2:
-        return "diagonal"
-    return "per-class" if _cost(n, d, n_classes) <= _SOME_POOLINGS else "pooled"
+    points: list[_Point]
+    histograms: Array
 
 
 def tune(settings: Settings, data: TrainingSet, priors: Any) -> Model:
-    """Cross-validate the candidates, and fit the one chosen to all the rows."""
+    """Cross-validate the candidates, fit the best to all the rows, and calibrate its posteriors."""
     moments, folds = data.moments("diagonal"), data.require_folds()
     check_two_classes(moments)
-    all_priors = as_priors(priors, moments.classes, moments.weights)
-    paths, singles = _candidates(settings, moments)
-    points = [_Point(pooling, shrinkage) for pooling in paths for shrinkage in SHRINKAGES] + singles
+    allowed = budget(moments, len(folds.rows))
+    if settings.method == "auto" and folds.rows.groups is None:
+        folds = replace(folds, n_used=allowed.n_folds)
+    search = _Search(settings, folds, as_priors(priors, moments.classes, moments.weights))
+    if (trials := search.run(moments, allowed) if _has_enough_rows(moments) else None) is None:
+        model = _untuned(settings, data, priors)
+    else:
+        chosen, ranking = search.ranking(trials)
+        model = fit_fixed(_settings_at(settings, chosen), data, priors)
+        model = model.with_info(ranking=ranking, held_out_error=search.held_out_error(trials))
+    if moments.matrices is not None and moments.matrices.size > _MOST_SPARE_CELLS:
+        needed = model.moments and model.moments.with_scatter(model.settings.scatter)
+        model = model.with_info(moments=needed)
+    return calibrate_probabilities(model, folds)
 
-    def validate(fold: Fold) -> tuple[Array, float] | None:
-        # Each class weighs as much as its prior, however many of its rows are here.
-        per_class = (all_priors / np.maximum(folds.class_weights, 1e-300))[fold.positions]
-        weights = row_weights(fold.validation) * per_class[fold.validation.y.values]
-        if not weights.any():
+
+class _Search:
+    """Cross-validation of candidates, in which each class weighs as much as its prior."""
+
+    def __init__(self, settings: Settings, folds: Folds, priors: Array) -> None:
+        self.settings, self.folds, self.priors = settings, folds, priors
+        weights, codes = row_weights(folds.rows), folds.rows.y.values
+        counts = np.bincount(codes[weights > 0], minlength=len(priors))
+        sizes = np.maximum(counts, folds.class_weights)
+        #: How many rows are held out.
+        self.n_rows = float(sizes.sum()) * (folds.n_used or folds.n_folds) / folds.n_folds
+
+    def run(self, moments: Moments, allowed: Budget) -> _Trials | None:
+        """Try the candidates. None if no fold can be scored."""
+        settings = self.settings
+        if settings.method == "rda":
+            poolings = POOLINGS if settings.pooling is None else (settings.pooling,)
+            if settings.shrinkage is not None:
+                return self._try((), [_Point(pooling, settings.shrinkage) for pooling in poolings])
+            return self._try(poolings, [_Point(pooling, 1.0) for pooling in poolings])
+        singles = _closed_form_points(moments, allowed)
+        if allowed.exhaustive:
+            return self._try(POOLINGS, singles)
+        if not allowed.n_poolings:
+            return self._try((1.0,) if allowed.shared else (), singles)
+        if (first := self._try(_FIRST_POOLINGS, singles)) is None:
             return None
-        scores = _fold_scores(settings, fold, all_priors[fold.positions], paths, singles)
-        losses = [_losses(part, fold.validation.y.values, weights) for part in scores]
-        return np.concatenate(losses), weights.sum()
+        second = self._try(self._promising(first)[: allowed.n_poolings - 1], [])
+        assert second is not None
+        return _Trials(first.points + second.points, np.hstack([first[1], second[1]]))
 
-    if not (results := folds.map_scorable(validate)):
-        return _untuned(settings, data, priors)
-    losses, weight = (np.sum(part, axis=0) for part in zip(*results, strict=True))
-    n_validation = len(folds.rows) if folds.is_sample else moments.sizes.sum()
-    ranking = _ranking(settings, points, losses / weight, n_validation)
-    chosen = _settings_at(
-        settings, _Point(ranking[0].pooling, cast(Shrinkage, ranking[0].shrinkage))
-    )
-    return fit_fixed(chosen, data, priors).with_info(ranking=ranking)
+    def _promising(self, first: _Trials) -> tuple[float, ...]:
+        """The poolings on the better side of 1/2, or on both if that is not clear."""
+        briers = np.nan_to_num(brier_scores(first.histograms.sum(axis=0), self.n_rows), nan=np.inf)
+        shared, blended = briers[: 2 * len(SHRINKAGES)].reshape(2, -1).min(axis=1)
+        if blended > _CLOSE * shared:
+            return _HIGHER_POOLINGS
+        return _LOWER_POOLINGS + (_HIGHER_POOLINGS if shared < _CLOSE**4 * blended else ())
+
+    def _try(self, poolings: Sequence[float], singles: list[_Point]) -> _Trials | None:
+        """The whole path of shrinkage at some poolings, and then some single points."""
+        per_class = self.priors / np.maximum(self.folds.class_weights, 1e-300)
+
+        def validate(fold: Fold) -> Array | None:
+            y_true = fold.validation.y.values
+            weights = row_weights(fold.validation) * per_class[fold.positions][y_true]
+            if not weights.any():
+                return None
+            runs = self._scores(fold, poolings, singles)
+            return np.concatenate([margin_histograms(run, y_true, weights) for run in runs])
+
+        points = [_Point(pooling, shrinkage) for pooling in poolings for shrinkage in SHRINKAGES]
+        histograms = self.folds.map_scorable(validate)
+        return _Trials(points + singles, np.stack(histograms)) if histograms else None
+
+    def _scores(
+        self, fold: Fold, poolings: Sequence[float], singles: list[_Point]
+    ) -> Iterator[Array]:
+        """The scores, (S, K, n), that runs of S candidates give to a fold's validation rows."""
+        settings, priors = self.settings, self.priors[fold.positions]
+        training = preprocessed(settings, fold.training, supervised=True)
+        moments, X = training.moments("diagonal"), derive(training.preprocess, fold.validation.X)
+        if poolings:
+            path = ShrinkagePath(moments, X, settings["unbiased"])
+            for pooling in poolings:
+                if pooling == 0 and path.may_need_remedy and settings.pooling is None:
+                    yield np.full((len(SHRINKAGES), *path.shape), np.nan)
+                    continue
+                scores = path.scores(pooling, np.array(SHRINKAGES))
+                yield np.add(scores, log_of(priors)[:, None], out=scores)
+        bare = Settings(settings.method, "given", {"unbiased": settings["unbiased"]})
+        for point in singles:
+            model = fit_fixed(_settings_at(bare, point), TrainingSet(None, moments), priors)
+            yield to_host(model.scores(X)).T[None].copy()
+
+    def _choice(self, points: list[_Point], histograms: Array) -> int:
+        """Among the candidates within two standard errors of the least error, the best Brier score.
+
+        On a tie it is the simplest: the most pooled, then the diagonal, then the unshrunk.
+        """
+        errors, briers = error_rates(histograms), brier_scores(histograms, self.n_rows)
+        least = np.nanmin(errors)
+        close = errors <= least + 2 * np.sqrt(max(0, least * (1 - least)) / self.n_rows) + 1e-12
+        tied = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 1e-5))
+
+        def complexity(i: int) -> tuple[Any, ...]:
+            pooling, shrinkage, isotropic = points[i]
+            return -pooling, not isotropic, shrinkage != 1, shrinkage != 0, round(briers[i], 12)
+
+        return int(min(tied.tolist(), key=complexity))
+
+    def ranking(self, trials: _Trials) -> tuple[_Point, tuple[Candidate, ...]]:
+        """The choice, and the record of the search: the choice, and then the others by error."""
+        points, histograms = trials.points, trials.histograms.sum(axis=0)
+        choice = self._choice(points, histograms)
+        errors, briers = error_rates(histograms), brier_scores(histograms, self.n_rows)
+        errors, briers = errors.round(12), briers.round(12)
+        others = [i for i in np.lexsort((briers, errors)) if i != choice and errors[i] >= 0]
+        return points[choice], tuple(
+            Candidate(
+                _settings_at(self.settings, points[i]).method,
+                *points[i][:2],
+                float(errors[i]),
+                float(briers[i]),
+            )
+            for i in [choice, *others]
+        )
+
+    def held_out_error(self, trials: _Trials) -> HeldOutError:
+        """The error in each fold of the candidate that the other folds choose.
+
+        The winner's own error is optimistic, since luck helped it to win.
+        """
+        points, by_fold = trials
+        by_fold = np.where(np.isnan(by_fold.sum(axis=0)), np.nan, by_fold)
+        total = np.zeros(by_fold.shape[2])
+        for number, own in enumerate(by_fold):
+            others = np.delete(by_fold, number, axis=0).sum(axis=0) if len(by_fold) > 1 else own
+            total += own[self._choice(points, others)]
+        return HeldOutError(float(error_rates(total[None])[0]), round(self.n_rows))
 
 
-def _candidates(settings: Settings, moments: Moments) -> tuple[tuple[float, ...], list[_Point]]:
-    """The poolings whose whole path of shrinkage is tried, and the points that are tried alone."""
-    if settings.method == "rda":
-        poolings = POOLINGS if settings.pooling is None else (settings.pooling,)
-        if settings.shrinkage is not None:
-            return (), [_Point(pooling, settings.shrinkage) for pooling in poolings]
-        return poolings, [_Point(pooling, 1.0) for pooling in poolings]
-    uncorrelated = [_Point(1.0, 1.0), _Point(0.0, 1.0)]
-    n, (n_classes, d) = int(moments.counts.sum()), moments.means.shape
-    if moments.scatter == "per-class":
-        return POOLINGS[:: 1 if _cost(n, d, n_classes) <= _ALL_POOLINGS else 2], uncorrelated
-    if moments.scatter == "diagonal":
-        return (), uncorrelated
-    if _cost(n, d, 1) > _SHARED_PATH:
-        return (), [*uncorrelated, _Point(1.0, "auto")]
-    return POOLINGS[:1], uncorrelated
+def _closed_form_points(moments: Moments, allowed: Budget) -> list[_Point]:
+    """The candidates of `auto` that need no path."""
+    points = [_Point(1.0, 1.0)]
+    if np.median(moments.counts) > _FEWEST_IN_CLASS + 1:
+        points.append(_Point(0.0, 1.0))
+    if moments.means.shape[1] >= MANY_COLUMNS and _has_one_unit(moments):
+        points.append(_Point(1.0, 1.0, isotropic=True))
+    if moments.has_scatter("pooled") and not allowed.shared:
+        points.append(_Point(1.0, "auto"))
+    return points
+
+
+def _has_enough_rows(moments: Moments) -> bool:
+    sizes = moments.sizes
+    return bool(sizes.sum() >= _FEWEST_ROWS and np.median(sizes) >= _FEWEST_IN_CLASS)
+
+
+def _has_one_unit(moments: Moments) -> bool:
+    variances = screen_features(moments.with_scatter("diagonal")).pooled_variances
+    return len(variances) > 0 and share_a_unit(variances)
 
 
 def _settings_at(settings: Settings, point: _Point) -> Settings:
     """Fixed settings for a point, under the plainest name that `auto` can give it."""
-    pooling, shrinkage = point
+    pooling, shrinkage, isotropic = point
+    if isotropic:
+        return settings.with_options("isotropic", seed=None)
     if settings.method == "rda" or 0 < pooling < 1:
         return settings.with_options("rda", pooling=pooling, shrinkage=shrinkage, seed=None)
     if shrinkage == 1:
@@ -110,69 +227,14 @@ def _settings_at(settings: Settings, point: _Point) -> Settings:
     )
 
 
-def _fold_scores(
-    settings: Settings,
-    fold: Fold,
-    priors: Array,
-    poolings: tuple[float, ...],
-    singles: list[_Point],
-) -> Iterator[Array]:
-    """The scores, (S, K, n), that runs of S candidates give to a fold's validation rows."""
-    training = preprocessed(settings, fold.training, supervised=True)
-    moments, X = training.moments("diagonal"), derive(training.preprocess, fold.validation.X)
-    if poolings:
-        path = ShrinkagePath(moments, X, settings["unbiased"])
-        for pooling in poolings:
-            yield path.scores(pooling, np.array(SHRINKAGES)) + log_of(priors)[:, None]
-    bare = Settings(settings.method, "given", {"unbiased": settings["unbiased"]})
-    for point in singles:
-        model = fit_fixed(_settings_at(bare, point), TrainingSet(None, moments), priors)
-        yield to_host(model.scores(X)).T[None].copy()
-
-
-def _losses(scores: Array, y_true: Array, weights: Array) -> Array:
-    """The weighted errors and Brier losses, (S, 2), of scores (S, K, n), which are overwritten."""
-    scores -= scores.max(axis=1, keepdims=True)
-    own = scores[:, y_true, np.arange(len(y_true))]
-    # Classes that tie for the lead share the credit.
-    errors = 1 - (own == 0) / np.maximum(np.count_nonzero(scores == 0, axis=1), 1)
-    odds = np.exp(np.maximum(scores, -100, out=scores), out=scores)
-    totals = odds.sum(axis=1)
-    brier = np.einsum("skn,skn->sn", odds, odds) / totals**2 - 2 * np.exp(own) / totals + 1
-    return np.column_stack([errors @ weights, brier @ weights])
-
-
-def _ranking(
-    settings: Settings, points: list[_Point], losses: Array, n_validation: float
-) -> tuple[Candidate, ...]:
-    """The choice, then the other candidates by error.
-
-    Among those within two standard errors of the least error, the choice has the best Brier
-    score. On a tie it is the simplest: the most pooled, then the diagonal, then the unshrunk,
-    whose typicality has a formula.
-    """
-    candidates = [
-        Candidate(_settings_at(settings, point).method, *point, round(error, 12), round(brier, 12))
-        for point, (error, brier) in zip(points, np.maximum(losses, 0).tolist(), strict=True)
-        if not np.isnan(brier)
-    ]
-    least = min(candidate.error for candidate in candidates)
-    close = [
-        c
-        for c in candidates
-        if c.error <= least + 2 * np.sqrt(max(0, least * (1 - least)) / n_validation)
-    ]
-    best = min(candidate.brier for candidate in close)
-    tied = [candidate for candidate in close if candidate.brier <= 1.005 * best + 1e-5]
-    choice = min(tied, key=lambda c: (-c.pooling, c.shrinkage != 1, c.shrinkage != 0, c.brier))
-    others = sorted((c for c in candidates if c is not choice), key=lambda c: (c.error, c.brier))
-    return (choice, *others)
-
-
 def _untuned(settings: Settings, data: TrainingSet, priors: Any) -> Model:
+    """The simplest sound rule. A few rows cannot even tell apart the variances of like columns."""
+    moments = data.moments("diagonal")
     pooling = 1.0 if settings.pooling is None else settings.pooling
-    default: Shrinkage = "auto" if data.moments("diagonal").has_scatter("pooled") else 1.0
+    default: Shrinkage = "auto" if moments.has_scatter("pooled") else 1.0
     point = _Point(pooling, default if settings.shrinkage is None else settings.shrinkage)
+    if settings.method == "auto" and not _has_enough_rows(moments) and _has_one_unit(moments):
+        point = _Point(1.0, 1.0, isotropic=True)
     model = fit_fixed(_settings_at(settings, point), data, priors)
     text = f"There are too few rows or groups to cross-validate, so {model.settings} was fitted."
     return model.with_info(notes=(*model.notes, Note("not-tuned", text)))

@@ -11,7 +11,7 @@ from discrim.util.arrays import Array
 _COMPRESSIONS = (0.0, 1 / 256, 1 / 64, 1 / 16, 1 / 4, 1.0, 4.0)
 #: The penalty on β = 1 / T is this multiple of β − ln β, which is least at T = 1.
 _PENALTY = 0.25
-#: The gain in log likelihood that a compression must bring, as under Akaike's criterion.
+#: The gain in log likelihood that each parameter must bring, as under Akaike's criterion.
 _LEAST_GAIN = 1.0
 #: A larger gap counts as this one. A class that a fold lacks has an infinite gap.
 _LARGEST_GAP = 1e12
@@ -47,10 +47,11 @@ def fit_probability_calibration(
     beta = 1.0
     for compression in _COMPRESSIONS:
         loss, beta = _best_slope(rows, ProbabilityCalibration(1.0, compression, priors), beta)
-        fits.append((loss + (_LEAST_GAIN if compression else 0), 1 / beta, compression))
+        fits.append((loss + _LEAST_GAIN * (2 if compression else 1), 1 / beta, compression))
         if len(fits) > 3 and fits[-3][0] < fits[-2][0] < fits[-1][0]:
             break
-    _, temperature, compression = min(fits)
+    unchanged, _ = _best_slope(rows, ProbabilityCalibration(1.0, 0.0, priors), 1.0, n_steps=1)
+    _, temperature, compression = min([*fits, (unchanged, 1.0, 0.0)])
     return ProbabilityCalibration(temperature, compression, priors)
 
 
@@ -68,14 +69,16 @@ def _held_out_rows(scores: Array, codes: Array, weights: Array | None, priors: A
     return _Rows(gaps, own, rival, weights * size / (weights.sum() or 1))
 
 
-def _best_slope(rows: _Rows, link: ProbabilityCalibration, beta: float) -> tuple[float, float]:
+def _best_slope(
+    rows: _Rows, link: ProbabilityCalibration, beta: float, n_steps: int = 60
+) -> tuple[float, float]:
     """The least penalized loss, and its β = 1 / T, by Newton's method in ln β from `beta`."""
     gaps, weights = link.log_odds(rows.gaps), rows.weights
     smoothing = 1 / (weights.sum() + 2)
     targets = (1 - smoothing) * link.log_odds(rows.own) + smoothing * link.log_odds(rows.rival)
     target = float(weights @ targets) + _PENALTY
     low, high = 0.0, np.inf
-    for _ in range(60):
+    for _ in range(n_steps):
         odds = np.exp(np.maximum(-beta * gaps, -100))
         totals = odds.sum(axis=0)
         loss = beta * target + weights @ np.log(totals) - _PENALTY * np.log(beta)

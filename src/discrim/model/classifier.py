@@ -1,7 +1,7 @@
 """The classifier inside a Model: an estimate of the classes under a decision policy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any, cast
@@ -12,8 +12,8 @@ from discrim.backends.scoring import predict_labels
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Capability, Density, Estimate
 from discrim.densities.gaussian import Gaussians
-from discrim.densities.typicality import DistanceDistribution
-from discrim.errors import DataError, Keyword, Unsupported
+from discrim.densities.typicality import DistanceCalibration, DistanceDistribution
+from discrim.errors import DataError, Unsupported
 from discrim.graph import Node, concatenate, where
 from discrim.model.policy import DecisionPolicy
 from discrim.model.priors import log_of
@@ -31,6 +31,10 @@ class Classifier:
     policy: DecisionPolicy
     #: What messages call it.
     name: object
+    #: For rows with missing cells: the classifier of whole rows, and how many features remain.
+    whole: "Classifier | None" = None
+    n_observed: int = 0
+    _by_count: dict[int, DistanceDistribution] = field(default_factory=dict, init=False)
 
     def has(self, capability: Capability) -> bool:
         """Whether the estimate declares a capability."""
@@ -81,19 +85,37 @@ class Classifier:
     @cached_property
     def distance_distribution(self) -> DistanceDistribution | None:
         """The distribution of true members' distances, if it is known."""
-        if self.policy.distances is None:
+        if (self.whole or self)._uses_formula:
             return self.estimate.distance_distribution()
-        return self.policy.distances.distribution(len(self.policy.priors))
+        return (self.whole or self)._calibrated_distribution(self.n_observed)
+
+    @cached_property
+    def _uses_formula(self) -> bool:
+        formula, calibration = self.estimate.distance_distribution(), self.policy.distances
+        return calibration is None or (formula is not None and calibration.allows(formula))
+
+    def _calibrated_distribution(self, n_observed: int) -> DistanceDistribution:
+        """That of rows with so many features, or with all of them for 0."""
+        if n_observed not in self._by_count:
+            calibration = cast(DistanceCalibration, self.policy.distances)
+            if n_observed and calibration.complete and self._weighs_features_alike:
+                r = len(self.gaussians().used)
+                calibration = calibration.in_fewer_features(r, n_observed)
+            self._by_count[n_observed] = calibration.distribution(len(self.policy.priors))
+        return self._by_count[n_observed]
+
+    @property
+    def _weighs_features_alike(self) -> bool:
+        influence = self.gaussians().influence if self.has("gaussians") else None
+        return influence is not None and influence.variances is not None
 
     def require_typicality(self) -> DistanceDistribution:
         """The `distance_distribution`, or an error that says how to get one."""
         self.require("distances")
         if self.distance_distribution is None:
             raise Unsupported(
-                f"No formula gives the typicality of {self.name}, so it needs calibration. "
-                "Fit it with ",
-                Keyword("calibrate", True),
-                ".",
+                f"No formula gives the typicality of {self.name}, and it saw no rows to calibrate "
+                "on. Fit it to the rows, or give some to its calibrated method."
             )
         return self.distance_distribution
 
@@ -130,7 +152,14 @@ class Classifier:
 
     def marginal(self, present: Array) -> "Classifier":
         """The classifier of the features in the mask `present`."""
-        return replace(self, estimate=self.density("answer for missing features").marginal(present))
+        density = self.density("answer for missing features").marginal(present)
+        return replace(self, estimate=density, whole=self, n_observed=len(density.used))
+
+    def observed(self, n_absent: int) -> "Classifier":
+        """The classifier of rows that each lack so many of the features in use."""
+        density = self.density("answer for missing features")
+        n_observed = len(density.used) - n_absent
+        return replace(self, estimate=density.observed(n_absent), whole=self, n_observed=n_observed)
 
     def in_blocks(self, X: Matrix, function: Callable[[Matrix], AnyArray]) -> AnyArray:
         """Apply a function that has n × K temporaries to few enough rows at a time."""

@@ -11,13 +11,23 @@ from discrim.util.records import Record, Sizes, ensure
 
 
 class Candidate(NamedTuple):
-    """A setting that was cross-validated, with its error rate and Brier score."""
+    """A setting that was cross-validated, with its error rate and Brier score.
+
+    The score is that of the calibrated choice between the true class and its best rival.
+    """
 
     method: str
     pooling: float
     shrinkage: float | str
     error: float
     brier: float
+
+
+class HeldOutError(NamedTuple):
+    """The error rate of a search's choice on rows that had no say in it, and their number."""
+
+    error: float
+    n_rows: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +48,8 @@ class FitInfo(Record, tag="FitInfo"):
     selected: Annotated[Array, "count r"] | None = None
     #: Each derived feature's share of a learned metric.
     importances: Annotated[Array, "nonnegative d"] | None = None
+    #: An estimate of the error of what tuning chose, which the ranking understates.
+    held_out_error: HeldOutError | None = None
 
     def _check(self, sizes: Sizes) -> None:
         ensure(sizes.get("E", 1) and sizes.get("S", 1), "an empty record of the fit")
@@ -46,10 +58,10 @@ class FitInfo(Record, tag="FitInfo"):
         """Lines for a model's summary."""
         lines = []
         if self.ranking:
-            lines.append(
-                f"chosen among {len(self.ranking)} candidates by cross-validation, "
-                f"where it erred on {self.ranking[0].error:.1%}"
-            )
+            lines.append(f"chosen among {len(self.ranking)} candidates by cross-validation")
+        if self.held_out_error is not None:
+            error, n = self.held_out_error
+            lines[-1] += f", where the choice erred on {error:.1%} of {n:,} rows"
         if self.shrinkage is not None and self.settings.shrinkage == "auto":
             low, high = self.shrinkage.min(), self.shrinkage.max()
             lines.append(f"shrinkage: {low:.3g}" + (f" to {high:.3g}" if high > low else ""))

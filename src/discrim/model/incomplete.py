@@ -81,7 +81,7 @@ def _incomplete_groups(classifier: Classifier, values: Array, by_count: bool) ->
     for key in np.unique(keys[direct]).tolist():
         rows = np.flatnonzero(direct & (keys == key))
         if key:
-            observed = replace(classifier, estimate=density.observed(min(key, r - 1)))
+            observed = classifier.observed(min(key, r - 1))
             yield RowGroup(rows, observed, Matrix(values[rows]), is_empty=key == r)
         else:
             yield RowGroup(rows, classifier, _filled(density, values[rows]))

@@ -35,8 +35,6 @@ def describe_model(
         lines.append(f"importance: {_shortened([f'{c} {s:.0%}' for c, s in shares.items()])}")
     if classifier.policy.costs is not None:
         lines.append("decides by least expected cost")
-    if (calibration := classifier.policy.distances) is not None:
-        lines.append(f"typicality calibrated on {len(calibration.codes):,} held-out rows")
     lines += [f"note: {note}" for note in info.notes]
     return "\n".join(map(printable, lines))
 

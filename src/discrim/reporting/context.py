@@ -14,9 +14,9 @@ from discrim.errors import Unsupported
 from discrim.evaluation.held_out import CrossValidator, rows_in_memory
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import univariate
+from discrim.fitting.budget import affordable_scatter
 from discrim.fitting.pipeline import fit_moments
 from discrim.fitting.request import FitRequest
-from discrim.fitting.tuning import affordable_scatter
 from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.registry import methods_with

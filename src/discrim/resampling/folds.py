@@ -16,6 +16,7 @@ from discrim.data.sources import Batch, Source, has_rows, map_batches, row_weigh
 from discrim.errors import DataError, Note
 from discrim.moments import Moments, add_moments, batch_moments, rotate_factor, sum_moments
 from discrim.registry import Scatter
+from discrim.resampling.sample import sampled_rows
 from discrim.resampling.splitter import NO_FOLD
 from discrim.util.arrays import Array, is_sparse
 from discrim.util.limits import check_classes
@@ -64,6 +65,8 @@ class TrainingSet:
     #: Whether to refuse labels that look like a measurement. A fold may well have few rows a class.
     check_labels: bool = False
     imputation: Imputation = COMPLETE
+    #: A bounded sample of a source that is not in memory, from the pass that took its moments.
+    sample: Batch | None = None
 
     def moments(self, scatter: Scatter) -> Moments:
         """The moments, with at least this much scatter."""
@@ -84,6 +87,11 @@ class TrainingSet:
         assert self.folds is not None
         return self.folds
 
+    def sampled(self) -> Batch:
+        """A bounded sample of the rows, which shares no memory with them."""
+        rows = self.source if isinstance(self.source, Batch) else self.sample
+        return sampled_rows(self.require_folds().rows if rows is None else rows)
+
     def transformed(self, step: Transform, moments: Moments | None = None) -> "TrainingSet":
         """The rows after one more transform. Give their moments, if those are known."""
         source = self.source
@@ -96,6 +104,7 @@ class TrainingSet:
             known_moments=moments,
             folds=None,
             imputation=COMPLETE,
+            sample=None,
             preprocess=preprocess,
         )
 
@@ -145,6 +154,8 @@ class Folds:
     fold_moments: list[Moments | None] | None = None
     #: `rows` may have missing cells, while a fold's validation rows have been filled.
     imputation: Imputation = COMPLETE
+    #: If only the first few folds are to be used, how many.
+    n_used: int | None = None
 
     @property
     def is_sample(self) -> bool:
@@ -160,10 +171,11 @@ class Folds:
 
         # Threads do not repay small folds, and large matrices would multiply the memory.
         (n, d), n_classes = self.rows.X.shape, len(self._classes)
+        numbers = range(self.n_used or self.n_folds)
         if threads and n * d * n_classes > 1 << 18 and n_classes * d * d < 1 << 24:
-            results = parallel_map(run, range(self.n_folds), uses_blas=True)
+            results = parallel_map(run, numbers, uses_blas=True)
         else:
-            results = [run(number) for number in range(self.n_folds)]
+            results = [run(number) for number in numbers]
         self._complements.clear()
         return [result for result in results if result is not None]
 

@@ -28,7 +28,7 @@ NO_FOLD = -2
 _MOST_ORDERED = 20_000
 
 
-def _mixed(words: Array) -> Array:
+def mixed(words: Array) -> Array:
     """SplitMix64's finalizer: every bit of a word reaches every bit of the result."""
     words = (words ^ (words >> 30)) * 0xBF58476D1CE4E5B9
     words = (words ^ (words >> 27)) * 0x94D049BB133111EB
@@ -44,14 +44,14 @@ def _words(values: Array) -> Array:
 
 def _label_hashes(encoded: Encoded, seed: int) -> Array:
     texts = (f"{seed} {label}".encode(errors="replace") for label in encoded.classes.tolist())
-    return _mixed(np.array([zlib.crc32(text) for text in texts], np.uint64))[encoded.codes]
+    return mixed(np.array([zlib.crc32(text) for text in texts], np.uint64))[encoded.codes]
 
 
 def row_hashes(batch: Batch, encoded: Encoded, seed: int) -> Array:
     """A hash of each row with its label and group, the same however rows are stored or split."""
     X = batch.X
     n, d = X.shape
-    multipliers = _mixed(np.arange(1, d + 1, dtype=np.uint64)) | 1
+    multipliers = mixed(np.arange(1, d + 1, dtype=np.uint64)) | 1
     if is_sparse(X.values):
         running = np.cumsum(_words(X.values.data) * multipliers[X.values.indices])
         sums = np.diff(np.concatenate([np.zeros(1, np.uint64), running])[X.values.indptr])
@@ -59,8 +59,8 @@ def row_hashes(batch: Batch, encoded: Encoded, seed: int) -> Array:
         blocks = gen_batches(n, max(1, (1 << 16) // d))
         sums = np.concatenate(parallel_map(lambda r: _words(X.dense(r)) @ multipliers, blocks))
     if batch.groups is not None:
-        sums += _mixed(_group_hashes(batch, seed))
-    return _mixed(sums + _label_hashes(encoded, seed))
+        sums += mixed(_group_hashes(batch, seed))
+    return mixed(sums + _label_hashes(encoded, seed))
 
 
 def _group_hashes(batch: Batch, seed: int) -> Array:
@@ -76,7 +76,7 @@ def split_tied_hashes(hashes: Array, most_distinct: int) -> tuple[Array, bool]:
     if most_distinct < n_distinct < len(hashes):
         rows = np.flatnonzero(np.isin(hashes, ordered[span:][ordered[span:] == ordered[:-span]]))
         hashes = hashes.copy()
-        hashes[rows] = _mixed(hashes[rows] + hashes.sum() + rows.astype(np.uint64))
+        hashes[rows] = mixed(hashes[rows] + hashes.sum() + rows.astype(np.uint64))
     return hashes, bool(n_distinct < len(hashes))
 
 
@@ -98,6 +98,7 @@ def stratified_folds(batch: Batch, n_folds: int, seed: int, *, whole_rows: bool 
     else:
         _, units, first = encode(batch.groups, batch.X, "group")
         tied = np.zeros(len(first), dtype=bool)
+        first = _row_of_first_class(units, encoded.codes, batch.weights)
     weights = np.bincount(units, batch.weights)
     if whole_rows and len(rows := np.flatnonzero(tied[units])):
         units[rows] = len(first) + np.arange(len(rows))
@@ -109,6 +110,14 @@ def stratified_folds(batch: Batch, n_folds: int, seed: int, *, whole_rows: bool 
     folds = np.where(tied, EVERY_FOLD, 0)
     folds[order] = np.arange(len(order)) % n_folds
     return folds[units]
+
+
+def _row_of_first_class(units: Array, codes: Array, weights: Array | None) -> Array:
+    """For each group, a row of its first class, which does not depend on the order of the rows."""
+    codes = codes if weights is None else np.where(weights > 0, codes, codes.max() + 1)
+    keys = np.full(units.max() + 1, np.iinfo(np.int64).max)
+    np.minimum.at(keys, units, codes.astype(np.int64) * len(units) + np.arange(len(units)))
+    return keys % len(units)
 
 
 def _distinct_rows(batch: Batch, encoded: Encoded) -> tuple[Array, Array, Array]:

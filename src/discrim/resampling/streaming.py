@@ -19,6 +19,7 @@ from discrim.errors import DataError
 from discrim.moments import Moments, rotate_factor, sum_moments
 from discrim.registry import Scatter
 from discrim.resampling.folds import Folds, Imputation, TrainingSet
+from discrim.resampling.sample import SampleSummary
 from discrim.resampling.splitter import (
     hashed_folds,
     row_hashes,
@@ -49,6 +50,44 @@ def with_folds(data: TrainingSet, scatter: ScatterChoice, seed: int) -> Training
     moments, folds = _split(data.source, scatter, seed, data.imputation)
     folds = replace(folds, imputation=data.imputation)
     return replace(data, known_moments=moments, folds=folds)
+
+
+def with_sample(data: TrainingSet, scatter: Scatter, seed: int) -> TrainingSet:
+    """The training set, ready to give a sample, or with its folds if its rows have groups."""
+    assert data.source is not None
+    choice = partial(_constant, scatter)
+    if isinstance(data.source, Batch):
+        return data if data.source.groups is None else with_folds(data, choice, seed)
+    summarize = partial(_summarize_any, scatter, seed, data.imputation)
+    summary = data.source.reduce(summarize, partial(_join, choice))
+    if isinstance(summary, SampleSummary):
+        moments, sample = summary.finish()
+        return replace(data, known_moments=moments, sample=sample)
+    moments, folds = _finish(summary, seed)
+    return replace(data, known_moments=moments, folds=replace(folds, imputation=data.imputation))
+
+
+def _constant(scatter: Scatter, n: int, d: int, n_classes: int) -> Scatter:
+    return scatter
+
+
+def _summarize_any(
+    scatter: Scatter, seed: int, imputation: Imputation, batch: Batch
+) -> "SampleSummary | _Summary":
+    """Whether a stream has groups is known only once it is read."""
+    if batch.groups is None:
+        return SampleSummary.of(partial(imputation.moments, scatter=scatter), batch)
+    return _summarize(batch, partial(_constant, scatter), seed, imputation)
+
+
+def _join(
+    scatter: ScatterChoice, a: "SampleSummary | _Summary", b: "SampleSummary | _Summary"
+) -> "SampleSummary | _Summary":
+    if isinstance(a, SampleSummary) and isinstance(b, SampleSummary):
+        return a.join(b)
+    if isinstance(a, _Summary) and isinstance(b, _Summary):
+        return _combine(scatter, a, b)
+    raise DataError("Some batches have groups, and others do not. Give them to all or to none.")
 
 
 def _split(

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from discrim.backends.dispatch import expecting_bytes
 from discrim.data.sources import Batch, as_batch, has_rows
 from discrim.errors import DataError, Keyword, warn
-from discrim.fitting.fit import check_uses_groups, fit
+from discrim.fitting.fit import fit
 from discrim.fitting.merging import update as update_model
 from discrim.io.tables.opening import Paths, Progress, total_bytes
 from discrim.io.tables.reading import all_rows, joined
@@ -90,8 +90,6 @@ def fit_table(
     missing = None if update is None else options.pop("missing", None)
     if update is None:
         settings = as_settings(method or "auto", **options)
-        if spec.groups is not None:
-            check_uses_groups(settings)
     else:
         if method or any(options.values()) or spec.categorical or spec.groups is not None:
             raise DataError("An update keeps the model's settings, so it takes no method options.")

@@ -1,0 +1,52 @@
+"""How much nearer a training row is to its class than it would be under a fit without it."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+
+from discrim.util.arrays import Array
+from discrim.util.records import Record
+
+#: A row that alone spans a direction has a leverage of 1. Without it the fit would take a remedy,
+#: so its distance is large but finite.
+_MOST_LEVERAGE = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Influence(Record, tag="Influence"):
+    """How a row enters its class's covariance Σ = (1 − γ) B + γ diag(B).
+
+    A row that lies u from the mean adds `fractions` · uᵀu to B. Leaving it out is a change of rank
+    one, so its squared distance grows by 1 / (1 − leverage), by Sherman and Morrison. The diagonal
+    part grows likewise, column by column. That is exact for γ = 0 and γ = 1, and close between.
+    """
+
+    #: (1 − α) / ν_k + α / ν, for the pooling α and the divisors ν.
+    fractions: Annotated[Array, "nonnegative K"]
+    #: γ, for each class.
+    shrinkage: Annotated[Array, "nonnegative K"]
+    #: The variances behind diag(B), for all classes or for each. None for Σ = σ²I.
+    variances: Annotated[Array, "positive V r"] | None
+
+    def diagonal_gain(self, k: int, offsets: Array, solved: Array, loss: Array) -> Array:
+        """What rows of class k gain in squared distance, as diag(B) loses `loss` · u².
+
+        `offsets` are their u, (m, r), and `solved` their u Σ⁻¹.
+        """
+        assert self.variances is not None
+        lost = (loss * self.shrinkage[k] * self.fractions[k])[:, None] * offsets**2
+        remainders = _remainder(lost / self.variances[k % len(self.variances)])
+        return np.asarray((lost * solved**2 / remainders).sum(axis=1))
+
+    def growth(
+        self, k: int, squared_distances: Array, weights: Array, loss: Array, r: int
+    ) -> Array:
+        """Factors on the squared distances of rows of class k, as B loses `loss` · uᵀu."""
+        along = 1 / max(r, 1) if self.variances is None else 1 - self.shrinkage[k]
+        leverage = along * self.fractions[k] * loss * squared_distances
+        return np.asarray(_remainder(self.fractions[k] * weights) / _remainder(leverage))
+
+
+def _remainder(leverage: Array) -> Array:
+    return np.asarray(1 - np.minimum(leverage, _MOST_LEVERAGE))
