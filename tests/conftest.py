@@ -26,3 +26,9 @@ def backend(request, monkeypatch):
     yield request.param
     # If a kernel had failed to compile, the portable engine would have passed the test for it.
     assert request.param == "portable" or fallback.failure is None
+
+
+@pytest.fixture
+def classical_rivals(monkeypatch):
+    """Reports leave out their comparison with `flexible`, which takes most of their time."""
+    monkeypatch.setattr("discrim.reporting.comparison._AFFORDABLE", (0, 0, 0))

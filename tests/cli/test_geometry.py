@@ -145,3 +145,27 @@ def test_control_characters_break_neither_a_line_nor_a_figure(tmp_path):
     assert run("boundary", *named).stdout.splitlines()[0] == r"a\nb against c: line"
     run("plot", *named, "--title", "a\x01b", "-o", tmp_path / "figure.svg")
     assert ElementTree.parse(tmp_path / "figure.svg").getroot().tag.endswith("svg")
+
+
+def test_fractions_costs_and_a_point():
+    typed = ["--mean", "0", "--mean", "2", "--cov", "1/2", "--priors", "2/3,1/3", "--point", "5/4"]
+    (point,) = json.loads(run("boundary", *typed, "--json").stdout)["points"]
+    # g(x) = μx / σ² − μ² / (2σ²) + ln P.
+    np.testing.assert_allclose(point["g"], [np.log(2 / 3), 5 - 4 + np.log(1 / 3)])
+    np.testing.assert_allclose(point["squared_distance"], [25 / 8, 9 / 8])
+    assert point["predicted"] == 1
+    costly = json.loads(run("boundary", *typed, "--costs", "0,3;1/2,0", "--json").stdout)
+    assert costly["points"][0]["predicted"] == 0
+    assert costly["boundaries"][0]["x0"] == pytest.approx([1 + np.log(12) / 4])
+    assert "(1.25) goes to class 1, which has the greatest g(x)" in run("boundary", *typed).stdout
+
+
+def test_a_point_has_an_answer_where_costs_leave_no_equation():
+    typed = [*EXERCISE, "--mean", "4,0", "--costs", "0,1,9;1,0,1;5,1,0", "--point", "2,3"]
+    assert "class 0, which has the least expected cost" in run("boundary", *typed).stdout
+
+
+@pytest.mark.parametrize(("point", "message"), [("1", "needs 2 numbers"), ("1,1/0", "fractions")])
+def test_a_bad_point_is_refused(point, message):
+    result = run("boundary", *EXERCISE, "--point", point)
+    assert (result.exit_code, message in result.stderr) == (1, True)

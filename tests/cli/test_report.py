@@ -3,14 +3,16 @@
 import json
 import shutil
 
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 import discrim
 from discrim.cli.app import app
 
-from support import ROOT, data_file
+from support import ROOT, cancer, data_file, proc
 
+pytestmark = pytest.mark.usefixtures("classical_rivals")
 WINE = ROOT / "examples" / "wine.csv"
 
 
@@ -64,6 +66,10 @@ def test_a_scene():
         (["-l", "cultivar", "--folds", "1"], "folds must be"),
         (["-l", "cultivar", "--all-touched"], "only to scenes"),
         (["-l", "cultivar", "-m", "lda", "--pooling", "0.5"], "does not apply"),
+        (["-l", "cultivar", "--sensitivity", "0.9"], "needs two classes"),
+        (["-l", "cultivar", "--positive", "A"], "needs two classes"),
+        (["-l", "cultivar", "--cutoff", "best"], "cutoff must be"),
+        (["-l", "cultivar", "--cutoff", "0.2", "--costs", "0,1;1,0"], "--costs and --cutoff"),
         (["-l", "alcohol"], "continuous measurement"),
     ],
 )
@@ -74,3 +80,28 @@ def test_bad_input_gets_one_message_and_writes_nothing(options, message, tmp_pat
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [WINE.read_bytes()]
+
+
+@pytest.fixture
+def tumors(tmp_path):
+    X, y = cancer()
+    pl.from_numpy(X, list("abcd")).with_columns(y=y).write_csv(tmp_path / "tumors.csv")
+    return tmp_path / "tumors.csv"
+
+
+def test_the_saved_model_has_the_cutoff(tumors, tmp_path):
+    options = ["-l", "y", "-m", "lda", "--sensitivity", 0.9, "--model", tmp_path / "m.npz"]
+    found, threshold = json.loads(run(tumors, *options, "--json").stdout), proc()["cancer"]
+    assert found["cutoff"] == pytest.approx(threshold["sensitivity_90"]["threshold"])
+    assert found["diagnosis"]["sensitivity"] == pytest.approx(0.9, abs=0.02)
+    model, X = discrim.load(tmp_path / "m.npz"), cancer()[0]
+    above = model.predict_proba(X)[:, 1] > found["cutoff"]
+    assert ((model.predict(X) == "malignant") == above).all()
+
+
+def test_costs_and_a_stepwise_model(tumors):
+    options = ["-l", "y", "-m", "lda", "--select", "--costs", "0,1/2;2,0", "--json"]
+    found = json.loads(run(tumors, *options).stdout)
+    expected = discrim.cross_validate(*cancer(), "lda", select=True, costs=[[0, 0.5], [2, 0]])
+    assert found["expected_cost"] == pytest.approx(expected.expected_cost)
+    assert found["diagnosis"]["cutoff"] == pytest.approx(0.2)

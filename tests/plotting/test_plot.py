@@ -352,3 +352,38 @@ def test_many_classes_on_a_line_share_three_artists():
     regions, _, _ = ax.collections
     starts = [path.vertices[:, 0].min() for path in regions.get_paths()]
     np.testing.assert_allclose(starts[1:], np.arange(399) + 0.5, atol=1e-6)
+
+
+def test_a_rare_class_has_a_histogram_as_large_as_the_other():
+    y = np.arange(3000) < 30
+    X = np.random.default_rng(0).normal(size=(3000, 5)) + y[:, None]
+    model = quiet_fit(X, y, "lda")
+    for members, histogram in zip((~y, y), parts(drawn(model, X, y), "histogram"), strict=True):
+        heights, edges, _ = histogram.get_data()
+        counts = np.histogram(
+            model.transform(X[members]), edges + np.linspace(-1e-9, 1e-9, len(edges))
+        )[0]
+        assert_allclose(heights, counts / members.sum())
+
+
+def test_any_two_canonical_axes_with_loadings():
+    X, y = blobs(d=5, n_classes=4)
+    model = quiet_fit(X, y, "lda")
+    ax, scores = drawn(model, X, y, axes=(3, 1), loadings=True), model.transform(X)[:, [2, 0]]
+    assert_allclose(parts(ax, "rows")[0].get_offsets(), scores[y == 0], atol=1e-9)
+    residuals = pd.DataFrame(np.column_stack([X, scores]))
+    expected = (residuals - residuals.groupby(y).transform("mean")).corr().to_numpy()[:5, 5:]
+    expected = expected[np.argsort(-np.hypot(*expected.T))]
+    tips = np.array([arrow.xy for arrow in parts(ax, "loadings")])
+    assert_allclose(tips / np.linalg.norm(tips), expected / np.linalg.norm(expected))
+    with pytest.raises(DataError, match="numbers from 1 to 3"):
+        drawn(model, axes=(0, 1))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_legend_covers_no_row(seed):
+    X, y = blobs(d=2, seed=seed)
+    X = np.random.default_rng(seed).uniform(size=X.shape) if seed % 2 else X
+    ax = discrim.plot(quiet_fit(X, y, "lda"), X, y, Figure(layout="constrained"))
+    ax.figure.draw_without_rendering()
+    assert not ax.get_legend().get_window_extent().count_contains(ax.transData.transform(X))

@@ -18,6 +18,10 @@ from discrim.reporting.parts import format_value
 
 from support import blobs, data_file, table
 
+pytestmark = pytest.mark.usefixtures("classical_rivals")
+#: The sections that need a covariance without shrinkage.
+UNSHRUNK = {"canonical", "canonical_functions", "box_m", "separability", "atypical"}
+
 
 def quietly(*arguments, **options):
     with warnings.catch_warnings():
@@ -133,11 +137,11 @@ def awkward(kind):
     ("kind", "omitted"),
     [
         ("one feature", set()),
-        ("constant", {"plot", "canonical", "features", "box_m", "separability", "atypical"}),
-        ("leak", {"canonical", "box_m", "separability", "atypical"}),
-        ("one row a class", {"canonical", "features", "box_m", "separability", "atypical"}),
+        ("constant", {"plot", "features", "correlations", *UNSHRUNK}),
+        ("leak", UNSHRUNK),
+        ("one row a class", {"features", "correlations", *UNSHRUNK}),
         ("a one-row class", {"box_m"}),
-        ("wide", {"canonical", "box_m", "separability", "atypical"}),
+        ("wide", UNSHRUNK),
         ("dates", set()),
         ("booleans", {"box_m"}),
     ],
@@ -179,15 +183,17 @@ def test_means_far_from_the_origin_still_differ_on_the_page():
     assert "45.1006" in text
 
 
-def test_tables_are_bounded():
+def test_the_page_shortens_tables_and_the_json_does_not():
     report = quietly(*blobs(6, 50, 60, apart=0.4), "diagonal")
     found = values(report)
     assert "Canonical axis 2" in Page(report).figure_text()[0]
-    parts = [part for name in found.values() if isinstance(name, dict) for part in name.values()]
-    tables = [part for part in parts if isinstance(part, dict)]
-    assert max(len(table["rows"]) for table in tables) == 31
-    assert max(len(table["columns"]) for table in tables) == 13
-    assert found["separability"]["pairs"]["total_rows"] == 60 * 59 // 2
+    assert "30 of 50 rows and 12 of 60 columns are shown" in Page(report).text
+    assert np.shape(found["means"]["means"]["rows"]) == (50, 61)
+    assert np.shape(found["functions"]["functions"]["rows"]) == (51, 61)
+    assert len(found["separability"]["pairs"]["rows"]) == 60 * 59 // 2
+    assert len(found["misclassified"]["list"]["rows"]) == found["misclassified"]["count"] > 20
+    assert "too large to print whole" in Page(report).text
+    assert '<table class="functions">' not in report.to_html()
 
 
 @pytest.mark.parametrize("options", [{"method": "diagonal"}, {"method": "qda", "shrinkage": 0.1}])

@@ -11,6 +11,7 @@ import discrim
 from discrim.cli import values
 from discrim.cli.messages import check_output, print_json, print_text, tell
 from discrim.cli.options import Json, LayoutOptions, Priors
+from discrim.cli.points import classified, point_text
 from discrim.errors import DataError
 
 if TYPE_CHECKING:
@@ -41,12 +42,17 @@ class Typed:
         ),
     ] = None
     priors: Priors = None
+    costs: values.Costs = None
     classes: Annotated[
         str | None, Option(metavar="A,B", help="Names for the typed classes. Default: 0, 1, ...")
     ] = None
 
     def model(self, path: Path | None) -> "Model":
-        """The model in the file or the one typed, under any priors that were given."""
+        """The model in the file or the one typed, under any priors and costs that were given."""
+        model = self._under_priors(path)
+        return model if self.costs is None else model.with_costs(values.costs(self.costs))
+
+    def _under_priors(self, path: Path | None) -> "Model":
         if path is not None:
             if self.mean or self.cov or self.classes:
                 raise DataError("Give a model file, or --mean and --cov, but not both.")
@@ -70,6 +76,10 @@ def boundary(
         Path | None, Argument(metavar="MODEL", show_default=False, help="A model file.")
     ] = None,
     between: Between = None,
+    point: Annotated[
+        list[str] | None,
+        Option(metavar="4,1/2", help="Classify this point, showing each g(x). It may be repeated."),
+    ] = None,
     digits: Annotated[int, Option(metavar="N", min=1, max=17, help="Significant digits.")] = 6,
     latex: Annotated[bool, Option("--latex", help="Write the equations as LaTeX.")] = False,
     as_json: Json = False,
@@ -82,17 +92,24 @@ def boundary(
     model = typed.model(path)
     if between is None and len(model.classes) > _MOST_CLASSES:
         raise DataError(f"There are {len(model.classes):,} classes. Name two with --between A B.")
-    pairs = combinations(model.classes, 2) if between is None else [_pair(between, model)]
+    pairs = [_pair(between, model)] if between else list(combinations(model.classes, 2))
+    if point and model.classifier.decision_rule.polynomial() is None and between is None:
+        pairs = []  # Such boundaries have no equations, but the point still has an answer.
     found = [discrim.boundary(model, a, b) for a, b in pairs]
+    points = [classified(model, values.numbers(text, "--point")) for text in point or ()]
     # Fitted Gaussians are not the truth, so their Bayes error would flatter the model.
     error = discrim.bayes_error(model) if path is None else None
     if as_json:
+        boundaries = [each.to_dict() for each in found]
         print_json(
-            {"boundaries": [each.to_dict() for each in found], "bayes_error": error and vars(error)}
+            {"boundaries": boundaries, "bayes_error": error and vars(error), "points": points}
         )
         return
     parts = [_described(each, digits, latex) for each in found]
-    print_text("\n\n".join(parts + ([] if error is None else [f"Bayes error: {error}"])))
+    parts += [point_text(each, digits) for each in points]
+    if error is not None:
+        parts.append(f"Bayes error{'' if model.costs is None else ', whatever the costs'}: {error}")
+    print_text("\n\n".join(parts))
 
 
 def plot(
@@ -118,6 +135,12 @@ def plot(
         str | None,
         Option(metavar="A,B", help="One to three features to draw, by name or number from 1."),
     ] = None,
+    axes: Annotated[
+        str | None, Option(metavar="1,3", help="One or two canonical axes to draw, from 1.")
+    ] = None,
+    loadings: Annotated[
+        bool, Option("--loadings", help="Draw the features as arrows on the canonical plane.")
+    ] = False,
     guides: Annotated[
         str | None, Option(metavar="NAMES", help="Any of means,bisector,normal, or all.")
     ] = None,
@@ -144,17 +167,19 @@ def plot(
     model = typed.model(data.pop(0) if data and not typed.mean else None)
     X, y = _rows(model, data, label, layout)
     figure = Figure(figsize=(6.4, 5.2), layout="constrained")
-    axes = discrim.plot(
+    ax = discrim.plot(
         model,
         X,
         y,
         figure,
         features=None if features is None else [_feature(name, model) for name in _names(features)],
+        axes=None if axes is None else [values.label(name, [0]) for name in _names(axes)],
+        loadings=loadings,
         guides=guides is not None and (guides == "all" or _names(guides)),
         pair=between and _pair(between, model),
         limits=None if limits is None else values.matrix(limits, "--limits"),
     )
-    axes.set_title("\n".join(map(printable, (title or "").splitlines())), parse_math=False)
+    ax.set_title("\n".join(map(printable, (title or "").splitlines())), parse_math=False)
     with replacing(output) as temporary:
         figure.savefig(temporary, dpi=dpi, bbox_inches="tight")
     tell(f"Wrote {output}.")

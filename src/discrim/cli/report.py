@@ -1,12 +1,13 @@
 """`discrim report`."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 import discrim
-from discrim.cli import scenes
+from discrim.cli import scenes, values
 from discrim.cli.messages import check_output, print_json, print_text, progress, tell
 from discrim.cli.models import check_model_output
 from discrim.cli.options import (
@@ -21,14 +22,49 @@ from discrim.cli.options import (
 from discrim.errors import DataError
 
 
+@dataclass(frozen=True)
+class DecisionOptions:
+    """Costs, or for two classes a cutoff."""
+
+    costs: values.Costs = None
+    positive: Annotated[
+        str | None,
+        Option(metavar="CLASS", help="Two classes: the one to detect. Default: 1, or the rarer."),
+    ] = None
+    sensitivity: Annotated[
+        float | None,
+        Option(metavar="0..1", help="Two classes: set the cutoff for this sensitivity."),
+    ] = None
+    specificity: Annotated[
+        float | None,
+        Option(metavar="0..1", help="Two classes: set the cutoff for this specificity."),
+    ] = None
+    cutoff: Annotated[
+        str | None,
+        Option(metavar="youden|0..1", help="Two classes: set it by Youden's index, or to this."),
+    ] = None
+
+    def keywords(self, labels: Any) -> dict[str, Any]:
+        """As `discrim.report` takes them."""
+        return vars(self) | {
+            "costs": values.costs(self.costs),
+            "positive": None if self.positive is None else values.label(self.positive, labels),
+            "cutoff": values.number_or_word(self.cutoff),
+        }
+
+
 def report(
     data: Data,
     columns: ColumnOptions,
     method: MethodOptions,
+    decision: DecisionOptions,
     layout: LayoutOptions,
     scene: SceneOptions,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="PAGE", help="The .html file to write.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="The page (.html), or every table whole (.xlsx)."
+        ),
     ] = None,
     model: Annotated[
         Path | None, Option("--model", metavar="FILE", help="Also save the model, as .npz.")
@@ -38,10 +74,11 @@ def report(
     ] = 5,
     as_json: Json = False,
 ) -> None:
-    """Choose a model, judge it on held-out rows, and write the results as one web page.
+    """Choose a model, evaluate it on held-out rows, and write a web page or a workbook.
 
     \b
     discrim report wine.csv --label cultivar -o report.html
+    discrim report loans.csv --label status --sensitivity 0.8 --model loans.npz
     discrim report scene.tif --areas training.geojson --label class -o report.html
     """
     _check_outputs(output, model, [*data, layout.labels, scene.areas])
@@ -49,6 +86,7 @@ def report(
     options = method.keywords(rows.y, read=isinstance(rows, discrim.Table))
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
     title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
+    options |= decision.keywords(rows.y)
     found = discrim.report(rows, folds=folds, title=title + more, **options)
     if output is not None:
         found.save(output)
@@ -64,14 +102,14 @@ def report(
 
 
 def _check_outputs(page: Path | None, model: Path | None, inputs: list[Path | None]) -> None:
-    from discrim.reporting.document import check_page_name
+    from discrim.reporting.document import check_report_name
 
     check_output(page, inputs)
     check_model_output(model, inputs)
     if page is not None:
-        check_page_name(page)
+        check_report_name(page)
         if model is not None and model.resolve() == page.resolve():
-            raise DataError(f"The page and the model cannot both be {page}. Name two files.")
+            raise DataError(f"The report and the model cannot both be {page}. Name two files.")
 
 
 def _rows(

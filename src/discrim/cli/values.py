@@ -2,10 +2,17 @@
 
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from discrim.errors import DataError
 from discrim.registry import Values
+
+Costs = Annotated[
+    str | None,
+    Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
+]
 
 
 def number_or_word(text: str | None) -> float | str | None:
@@ -24,16 +31,28 @@ def typed(value: Any, values: Values) -> Any:
 
 
 def numbers(text: str, option: str) -> list[float]:
-    """The numbers of "1,2,3"."""
+    """The numbers of "1,2.5,1/3"."""
     try:
-        return [float(part) for part in text.split(",")]
-    except ValueError:
-        raise DataError(f"{option} takes numbers with commas between them, not {text!r}.") from None
+        return [_number(part) for part in text.split(",")]
+    except (ValueError, ZeroDivisionError):
+        raise DataError(
+            f"{option} takes numbers or fractions with commas between them, not {text!r}."
+        ) from None
+
+
+def _number(text: str) -> float:
+    numerator, slash, denominator = text.partition("/")
+    return float(numerator) / float(denominator) if slash else float(text)
 
 
 def matrix(text: str, option: str) -> list[list[float]]:
     """The rows of "1,2;3,4"."""
     return [numbers(row, option) for row in text.split(";")]
+
+
+def costs(text: str | None) -> list[list[float]] | None:
+    """The matrix of `--costs`, if it was given."""
+    return None if text is None else matrix(text, "--costs")
 
 
 def label(text: str, labels: Iterable[Any]) -> Any:

@@ -129,7 +129,9 @@ class CrossValidator:
             found, scheme if rows.groups is None else f"{scheme} by {unit}", assignment
         )
 
-    def leave_one_out(self, most_refits: int) -> Evaluation | None:
+    def leave_one_out(
+        self, most_refits: int, *, closed_form_only: bool = False
+    ) -> Evaluation | None:
         """Leave out each row, with its group or its copies. None if that takes too many fits.
 
         Every fit takes the priors of the whole data.
@@ -141,6 +143,8 @@ class CrossValidator:
             is_linear = self.model.classifier.score_rule.linear() is not None
             if is_linear or self.model.derived.indicators is None:
                 downdate = resolve(closed_form)(self.model.without_preprocessing())
+        if closed_form_only and not downdate:
+            return None
         if downdate and self.units is not None:
             return self._leave_copies_out(self.units, most_refits)
         # The closed forms give their scores class by class, so "F" spares a transposition.
@@ -257,7 +261,7 @@ class CrossValidator:
             if found.posterior is not None:
                 found.posterior[places] = dispatch.softmax(scores)
 
-        width = len(self.priors) + self.rows.X.shape[1]
+        width = len(self.priors) + model.derived.n_features
         blocks = gen_batches(len(codes), max(64, (1 << (17 if downdate.by_class else 19)) // width))
         parallel_map(fill, blocks, uses_blas=True)
         return np.flatnonzero(pending)

@@ -41,6 +41,9 @@ class CanonicalAnalysis(NamedTuple):
     chi_square: Array
     dof: Array
     p: Array
+    unstandardized: Array  # (r, L): coefficients that give scores of unit pooled variance
+    constants: Array  # (L,): which center the scores
+    centroids: Array  # (K, L): the mean scores of the classes
     standardized: Array  # (r, L): coefficients on features of unit pooled deviation
     structure: Array  # (r, L): correlations of features with axes, within classes
     overall: Wilks
@@ -91,6 +94,9 @@ def canonical_analysis(moments: Moments) -> CanonicalAnalysis:
         chi_square=chi_square,
         dof=dof,
         p=chdtrc(dof, chi_square),
+        unstandardized=axes,
+        constants=-moments.grand_mean[gaussians.used] @ axes,
+        centroids=(moments.means - moments.grand_mean)[:, gaussians.used] @ axes,
         standardized=axes * deviations,
         structure=covariance @ axes / deviations,
         overall=_rao(float(logs[0]), n, n_classes, r),

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PathCollection
 from matplotlib.colors import to_rgb
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
 
@@ -170,7 +172,7 @@ def draw_means(ax: Any, canvas: Canvas) -> None:
 
 
 def draw_legend(ax: Axes, canvas: Canvas, extras: list[Line2D]) -> None:
-    """The classes, then any `extras`. A long legend goes beside the axes."""
+    """The classes, then any `extras`. It goes beside the axes unless a corner is empty."""
     labels = canvas.labels if len(canvas.labels) <= MOST_NAMES else []
     if canvas.tags == labels:
         labels = []
@@ -183,25 +185,66 @@ def draw_legend(ax: Axes, canvas: Canvas, extras: list[Line2D]) -> None:
     labels = [*labels, *(str(extra.get_label()) for extra in extras)]
     if not labels:
         return
-    place: dict[str, Any] = {
+    style: dict[str, Any] = {
+        "fontsize": "small",
+        "ncols": -(-len(labels) // 20),
+        "handlelength": 1.8 if extras else 1,
+        "handletextpad": 0.5,
+        "columnspacing": 1,
+    }
+    inside: dict[str, Any] = {
         "loc": _emptiest_corner(canvas),
         "framealpha": 0.9,
         "edgecolor": "0.85",
     }
-    if len(labels) > 6:
-        place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "frameon": False}
+    legend = ax.legend(handles + extras, labels, **inside, **style)
+    _make_plain(legend)
+    if len(labels) > 6 or ax.name == "3d" or _covers_data(ax, legend):
+        # A box's third axis has its labels on the right.
+        anchor = (1.12 if ax.name == "3d" else 1.01, 1)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": anchor, "frameon": False}
+        _make_plain(ax.legend(handles + extras, labels, **beside, **style))
+
+
+def legend_above(ax: Axes, handles: Any, labels: list[str]) -> None:
+    """A legend in rows above the axes, where it covers nothing and takes no width."""
+    n_columns = int(np.clip(48 // (max(map(len, labels)) + 4), 1, 6))
     legend = ax.legend(
-        handles + extras,
+        handles,
         labels,
-        fontsize="small",
-        ncols=-(-len(labels) // 20),
-        handlelength=1.8 if extras else 1,
+        loc="lower left",
+        bbox_to_anchor=(0, 1.01),
+        borderaxespad=0,
+        ncols=n_columns,
+        frameon=False,
+        handlelength=1.2,
         handletextpad=0.5,
-        columnspacing=1,
-        **place,
+        columnspacing=1.2,
     )
+    _make_plain(legend)
+
+
+def _make_plain(legend: Legend) -> None:
     for text in legend.get_texts():
         text.set(**PLAIN)
+
+
+def _covers_data(ax: Axes, legend: Legend) -> bool:
+    """Whether a row, a mean, a density or a label lies under the legend, or near it."""
+    points = [np.empty((0, 2))]
+    for artist in ax.get_children():
+        if artist.get_gid() in ("rows", "means") and isinstance(artist, PathCollection):
+            points.append(np.asarray(artist.get_offsets()))
+        elif artist.get_gid() == "ellipses" and isinstance(artist, LineCollection):
+            points += artist.get_segments()
+        elif artist.get_gid() == "density" and isinstance(artist, Line2D):
+            points.append(np.asarray(artist.get_xydata()))
+        elif artist.get_gid() in ("histogram", "loadings"):
+            return True
+    ax.apply_aspect()
+    # The margin allows for the markers' size, and for a layout that shrinks the axes later.
+    box = legend.get_window_extent().expanded(1.4, 1.4).padded(4)
+    return bool(box.count_contains(ax.transData.transform(np.concatenate(points))))
 
 
 def _emptiest_corner(canvas: Canvas) -> str:

@@ -9,11 +9,12 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
-from discrim.errors import DataError
+from discrim.errors import DataError, Unsupported
 from discrim.model.model import Model, as_model
 from discrim.plotting.canvas import INK, MOST_TRACED, PLAIN, Canvas, draw_legend, shortened
 from discrim.plotting.guides import Guides
 from discrim.plotting.line import draw_line
+from discrim.plotting.loadings import draw_loadings, loadings_of
 from discrim.plotting.plane import draw_plane
 from discrim.plotting.space import draw_space
 from discrim.plotting.views import choose_view, in_canonical_space, rows_in_view, window
@@ -28,6 +29,8 @@ def plot(
     ax: Axes | FigureBase | None = None,
     *,
     features: Sequence[str | int] | None = None,
+    axes: Sequence[int] | int | None = None,
+    loadings: bool = False,
     at: Any = None,
     limits: Any = None,
     guides: bool | Collection[str] = False,
@@ -42,7 +45,7 @@ def plot(
     """Draw a model's regions, boundaries and classes, with any rows.
 
     One feature gives densities, two a plane and three a box. More give the canonical plane, as do
-    three on flat axes.
+    three on flat axes. The one canonical axis of two classes gives histograms of the rows' scores.
 
     Parameters
     ----------
@@ -55,6 +58,10 @@ def plot(
     features : sequence of str or int, optional
         One to three names or positions to draw. Gaussians are projected on them. Other rules
         are sliced, with the other features at the average of the class means.
+    axes : int or sequence of int, optional
+        One or two canonical axes to draw, numbered from 1.
+    loadings : bool, default False
+        Draw the eight features that correlate most with the canonical plane, as arrows.
     at : array-like of shape (n_features,), optional
         A row at whose values to slice instead.
     limits : array-like of shape (n_axes, 2), optional
@@ -89,9 +96,16 @@ def plot(
         model = model.without_preprocessing()
     crowded = len(model.classes) > MOST_TRACED
     most = 2 if flat or crowded else 3
-    if features is None and at is None and model.n_features > 2:
+    if loadings and model.estimate.canonical_space() is not None:
+        raise Unsupported(
+            f"The canonical scores of {model.method} are not linear, so it has no loadings."
+        )
+    if loadings and axes is None:
+        axes = (1, 2) if len(model.classes) > 2 else 1
+    if features is None and at is None and (model.n_features > 2 or axes is not None):
         model, X, most = in_canonical_space(model, X) or (model, X, most)
-    view = choose_view(model, features, at, most)
+    view = choose_view(model, features, at, most, axes)
+    arrows = loadings_of(view) if loadings else None
     if crowded and len(view.names) == 3:
         raise DataError(
             f"A figure of three features can show {MOST_TRACED} classes, and the model has "
@@ -105,13 +119,15 @@ def plot(
     width = 1.5 if len(view.means) <= 8 else 0.3 if crowded else 0.9
     style = _LINE | {"linewidth": width} | normalize_kwargs(dict(line or {}), Line2D)
     canvas = Canvas(view, rows, window(view, rows, limits, extra), regions, means, ellipses, style)
-    axes = _axes_for(ax, m)
-    _frame(axes, canvas, to_scale=construction is not None)
-    (draw_line, draw_plane, draw_space)[m - 1](axes, canvas)
-    extras = [] if construction is None else construction.draw(axes, canvas.limits)
+    ax = _axes_for(ax, m)
+    _frame(ax, canvas, to_scale=construction is not None)
+    (draw_line, draw_plane, draw_space)[m - 1](ax, canvas)
+    if arrows is not None:
+        draw_loadings(ax, canvas, arrows)
+    extras = [] if construction is None else construction.draw(ax, canvas.limits)
     if legend:
-        draw_legend(axes, canvas, extras)
-    return axes
+        draw_legend(ax, canvas, extras)
+    return ax
 
 
 def _axes_for(given: Axes | FigureBase | None, m: int) -> Axes:

@@ -1,4 +1,6 @@
-"""One coordinate: densities, thresholds and regions."""
+"""One coordinate: densities or histograms, thresholds and regions."""
+
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -21,10 +23,30 @@ def draw_line(ax: Axes, canvas: Canvas) -> None:
         ax.axvspan(start, stop, color=canvas.tints[k], linewidth=0, zorder=0, gid="regions")
     for place in edges[1:-1]:
         ax.axvline(place, **canvas.line)
-    if canvas.view.roots is None:
+    if canvas.view.is_canonical and len(means) == 2 and (canvas.rows.codes >= 0).any():
+        bars = class_histograms(ax, canvas.rows.points[:, 0], canvas.rows.codes, canvas.colors)
+        _draw_rug(ax, canvas, max(bar.get_data().values.max() for bar in bars))
+        ax.set_ylabel("Fraction of the class")
+    elif canvas.view.roots is None:
         _draw_strips(ax, canvas)
     else:
         _draw_densities(ax, canvas, abs(canvas.view.roots[:, 0, 0]))
+
+
+def class_histograms(
+    ax: Axes, scores: Array, codes: Array, colors: Any, weights: Array | None = None
+) -> list[Any]:
+    """A histogram of each class's scores. Each sums to 1, so a rare class stays visible."""
+    weights = np.ones(len(scores)) if weights is None else weights
+    smallest = np.bincount(codes[weights > 0], minlength=len(colors)).min()
+    edges = np.histogram_bin_edges(scores, int(np.clip(2 * smallest**0.5, 12, 40)))
+    handles = []
+    for k, color in enumerate(colors):
+        heights = np.histogram(scores[codes == k], edges, weights=weights[codes == k])[0]
+        style = {"facecolor": (color, 0.3), "edgecolor": color, "linewidth": 1.3}
+        fractions = heights / (heights.sum() or 1)
+        handles.append(ax.stairs(fractions, edges, fill=True, gid="histogram", **style))
+    return handles
 
 
 def _draw_crowd(ax: Axes, canvas: Canvas, edges: Array, chosen: Array) -> None:
@@ -59,7 +81,13 @@ def _draw_densities(ax: Axes, canvas: Canvas, deviations: Array) -> None:
         ax.fill_between(x, heights, color=canvas.colors[k], alpha=0.25, linewidth=0)
         ax.plot(x, heights, color=canvas.colors[k], linewidth=1.6, gid="density")
         top = max(top, heights.max())
-    top, groups = top or 1, canvas.groups()
+    _draw_rug(ax, canvas, top or 1)
+    ax.set_ylabel("Density × prior")
+
+
+def _draw_rug(ax: Axes, canvas: Canvas, top: float) -> None:
+    """The rows and the means, beneath curves of this height."""
+    groups = canvas.groups()
     step = top * min(0.045, 0.3 / max(1, len(groups)))
     for place, (_, color, points) in enumerate(sorted(groups, key=lambda group: group[0])):
         ax.scatter(
@@ -73,11 +101,10 @@ def _draw_densities(ax: Axes, canvas: Canvas, deviations: Array) -> None:
             rasterized=len(points) > 1000,
             gid="rows",
         )
-    _draw_means(ax, canvas, np.zeros(len(priors)))
+    _draw_means(ax, canvas, np.zeros(len(canvas.view.means)))
     ax.set_ylim(-step * (len(groups) + 0.8), 1.15 * top)
     if groups:  # Heights below zero hold the rows, and are no densities.
         ax.set_yticks([tick for tick in ax.get_yticks() if 0 <= tick <= 1.15 * top])
-    ax.set_ylabel("Density × prior")
 
 
 def _draw_strips(ax: Axes, canvas: Canvas) -> None:

@@ -42,6 +42,8 @@ class View:
     caption: str = ""
     #: A model of the m coordinates alone, whose regions are drawn instead of the slice's.
     projection: Model | None = None
+    #: Whether the coordinates are canonical scores.
+    is_canonical: bool = False
 
     def project(self, rows: Array) -> Array:
         """Rows (n, d) as points (n, m)."""
@@ -81,8 +83,14 @@ def in_canonical_space(model: Model, X: Any) -> tuple[Model, Any, int] | None:
     return linear, None if X is None else model.transform(X), 0
 
 
-def choose_view(model: Model, features: Any, at: Any, most: int) -> View:
+def choose_view(model: Model, features: Any, at: Any, most: int, axes: Any = None) -> View:
     """The named features, else all if there are at most `most`, else the canonical plane."""
+    if axes is not None:
+        if features is not None or at is not None:
+            raise DataError("A figure has either canonical axes or features, so name one kind.")
+        if (view := _canonical(model, axes)) is None:
+            raise DataError("The class means are equal, so there are no canonical axes.")
+        return view
     if features is not None:
         return _of_features(model, _positions(model, features), at)
     if at is not None:
@@ -140,20 +148,44 @@ def _of_features(model: Model, columns: list[int], at: Any) -> View:
     return View(model, anchor, offset, basis.T, basis, [names[j] for j in columns], caption)
 
 
-def _canonical(model: Model) -> View | None:
-    """The first two canonical axes, or the one that two classes have."""
+def _axis_positions(numbers: Any, n_axes: int) -> list[int]:
+    if numbers is None:
+        return list(range(min(2, n_axes)))
+    wanted = [numbers] if isinstance(numbers, Integral) else list(numbers)
+    valid = all(isinstance(number, Integral) and 1 <= int(number) <= n_axes for number in wanted)
+    if not (valid and 1 <= len(set(wanted)) == len(wanted) <= 2):
+        raise DataError(
+            f"axes must be one or two different numbers from 1 to {n_axes}, not {wanted}."
+        )
+    return [int(number) - 1 for number in wanted]
+
+
+def _canonical(model: Model, numbers: Any = None) -> View | None:
+    """The canonical axes with these numbers: by default the first two, or the only one."""
     center, axes, variances = model.canonical
     if not np.ptp(model.means, axis=0).any() or not variances.any():
         return None
     axes = axes[:, variances > 1e-20 * variances.max()]
-    offsets, m = model.means - center, min(2, axes.shape[1])
+    offsets, chosen = model.means - center, _axis_positions(numbers, axes.shape[1])
+    m = len(chosen)
     # The means span the slice. For a shared covariance, moving off it changes no canonical score.
     sizes = np.linalg.norm(offsets @ axes, axis=0)
-    basis = (np.linalg.lstsq(offsets @ axes / sizes, offsets)[0] / sizes[:, None])[:m]
+    basis = (np.linalg.lstsq(offsets @ axes / sizes, offsets)[0] / sizes[:, None])[chosen]
     shares = variances / variances.sum()
-    names = [f"Canonical axis {j + 1}" + f" ({shares[j]:.1%})" * (m > 1) for j in range(m)]
+    names = [f"Canonical axis {j + 1}" for j in chosen]
+    if axes.shape[1] > 1:
+        names = [f"{name} ({shares[j]:.1%})" for name, j in zip(names, chosen, strict=True)]
     place = f"the canonical {'plane' if m > 1 else 'axis'}"
-    view = View(model, center, np.zeros(m), axes[:, :m], basis, names, f"Projection on {place}")
+    view = View(
+        model,
+        center,
+        np.zeros(m),
+        axes[:, chosen],
+        basis,
+        names,
+        f"Projection on {place}",
+        is_canonical=True,
+    )
     if model.estimate.canonical() is not None and axes.shape[1] == m:
         return view
     if (projection := _projected(view)) is None:

@@ -91,17 +91,18 @@ def _blocks(batch: Batch) -> list[slice]:
     return gen_batches(len(batch), max(64, (1 << 20) // batch.X.shape[1]))
 
 
-def _is_incomplete(batch: Batch) -> Array:
+def is_incomplete(batch: Batch) -> Array:
+    """Which rows have a missing cell."""
     return np.concatenate([np.isnan(batch.X.dense(rows)).any(axis=1) for rows in _blocks(batch)])
 
 
 def _count_incomplete(batch: Batch) -> int:
-    return int(np.count_nonzero(_is_incomplete(batch) & (row_weights(batch) > 0)))
+    return int(np.count_nonzero(is_incomplete(batch) & (row_weights(batch) > 0)))
 
 
 def complete_rows(batch: Batch) -> Batch:
     """The rows that have no missing cell."""
-    return batch[np.flatnonzero(~_is_incomplete(batch))]
+    return batch[np.flatnonzero(~is_incomplete(batch))]
 
 
 def _dropped(data: TrainingSet) -> TrainingSet:

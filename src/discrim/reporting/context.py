@@ -1,6 +1,8 @@
 """The fits and evaluations that a report draws on."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,17 +12,19 @@ from discrim.backends.encoding import encode
 from discrim.covariance.partial_f import FTests
 from discrim.data.dataset import Origin
 from discrim.data.sources import Batch
-from discrim.errors import Unsupported
+from discrim.errors import DataError, Unsupported
+from discrim.evaluation.diagnosis import Cutoff, Diagnosis, costs_threshold
 from discrim.evaluation.held_out import CrossValidator, rows_in_memory
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import univariate
-from discrim.fitting.budget import affordable_scatter
 from discrim.fitting.pipeline import fit_moments
 from discrim.fitting.request import FitRequest
 from discrim.model.model import Model
+from discrim.model.priors import as_priors
 from discrim.moments import Moments
 from discrim.registry import methods_with
-from discrim.resampling.folds import TrainingSet
+from discrim.reporting.description import Description
+from discrim.reporting.parts import TableColumn
 from discrim.settings import Settings, as_settings
 from discrim.util.arrays import Array
 
@@ -28,6 +32,8 @@ from discrim.util.arrays import Array
 _MOST_TESTED, _MOST_SCORES = 200_000, 1 << 24
 #: Leave-one-out gives way to folds if more rows than this lack a closed form.
 _MOST_REFITS = 100
+#: The options that say what the features are. The model's rivals share them.
+_FEATURE_OPTIONS = ("categorical", "preprocess")
 
 
 @dataclass(eq=False)
@@ -37,6 +43,12 @@ class ReportContext:
     request: FitRequest
     folds: int
     seed: int
+    #: Whether the caller gave the priors, so that they describe a population.
+    priors_given: bool = False
+    #: The label of the positive class, if the caller named one.
+    positive: Any = None
+    #: The keywords of `Evaluation.cutoff`, if the caller asked for one.
+    criterion: Mapping[str, Any] | None = None
     _textbook: dict[str, Model] = field(default_factory=dict)
 
     @property
@@ -56,20 +68,84 @@ class ReportContext:
 
     @cached_property
     def model(self) -> Model:
-        """The fit to all the rows."""
-        return self.request.fit()
+        """The fit to all the rows, with any cutoff."""
+        model = self.request.fit()
+        return model if self.cutoff is None else model.with_costs(self.cutoff.costs)
+
+    @cached_property
+    def _held_out(self) -> Evaluation:
+        return self._evaluate(self.settings)
+
+    @cached_property
+    def cutoff(self) -> Cutoff | None:
+        """The cutoff that the caller asked for."""
+        if self.criterion is None:
+            return None
+        return self._held_out.cutoff(positive=self.positive, **self.criterion)
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        """Of the whole procedure that gave `model`, its tuning included."""
-        return self.evaluate(self.settings)
+        """Of the whole procedure that gave `model`, with its tuning and its choice of cutoff."""
+        result = self._held_out
+        return result if self.cutoff is None else replace(result, index=self.cutoff.index)
 
     @cached_property
+    def diagnosis(self) -> Diagnosis | None:
+        """The measures of two classes as a diagnostic test. None for more."""
+        with suppress(Unsupported):
+            return self.evaluation.diagnosis(self.positive)
+        return None
+
+    @cached_property
+    def threshold(self) -> float | None:
+        """The probability above which the model chooses the positive class, if there is one."""
+        if self.diagnosis is None or not self.evaluation.has_ranking:
+            return None
+        if self.model.costs is None or self.cutoff is not None:
+            return 0.5 if self.cutoff is None else self.cutoff.threshold
+        with suppress(DataError):
+            positive = self.model.classes.tolist().index(self.diagnosis.positive)
+            return costs_threshold(self.model.costs, positive)
+        return None
+
+    @property
+    def misses_rare_class(self) -> bool:
+        """Whether the positive class is the less probable of two, and is mostly missed."""
+        found = self.diagnosis
+        return found is not None and found.prevalence < 0.5 and found.sensitivity < 0.5
+
+    @cached_property
+    def description(self) -> Description:
+        """The rows that the model learned from, as its derived features."""
+        return Description(self.counted, self.model, self.model.preprocess, self.model.moments)
+
+    @property
     def moments(self) -> Moments:
-        """With as much scatter as is affordable, or as the model has."""
-        known = None if self.model.preprocess else self.model.moments
-        scatter = affordable_scatter(*self.batch.X.shape, len(self.model.classes))
-        return TrainingSet(self.batch, known).moments(scatter)
+        """Of the model's derived features, with as much scatter as is affordable."""
+        return self.description.moments
+
+    @cached_property
+    def candidates(self) -> Moments:
+        """The same before any stepwise selection, which is the last transform."""
+        if self.model.info.selected is None:
+            return self.moments
+        return Description(self.counted, self.model, self.model.preprocess[:-1]).moments
+
+    @property
+    def independent(self) -> bool:
+        """Whether the rows are independent, as the classical tests assume."""
+        return self.evaluation.groups is None
+
+    def p_values(self, values: Array) -> list[TableColumn]:
+        """A column of p-values, or none if they would not be valid."""
+        return [TableColumn("p", values, "p")] if self.independent else []
+
+    @property
+    def why_no_p_values(self) -> list[str]:
+        """A sentence, if they are left out."""
+        if self.independent:
+            return []
+        return [f"No p-values are given, since the {self.origin.row}s are not independent."]
 
     @cached_property
     def counted(self) -> Batch:
@@ -82,13 +158,10 @@ class ReportContext:
     @cached_property
     def test_indices(self) -> Array | None:
         """The sample of rows that is predicted, or None for all."""
-        n, most = len(self.batch), min(_MOST_TESTED, _MOST_SCORES // len(self.model.classes))
+        n_classes = len(np.asarray(self.batch.y.dictionary))
+        n, most = len(self.batch), min(_MOST_TESTED, _MOST_SCORES // n_classes)
         rng = np.random.default_rng(self.seed)
         return None if n <= most else np.sort(rng.choice(n, most, replace=False))
-
-    def rows(self, places: Array) -> Array:
-        """The positions among all rows of some that were predicted."""
-        return places if self.test_indices is None else self.test_indices[places]
 
     @cached_property
     def group_counts(self) -> tuple[int, Array] | None:
@@ -102,45 +175,65 @@ class ReportContext:
 
     @cached_property
     def names(self) -> Array:
-        """The name of each feature."""
-        return np.array(self.moments.schema.names, dtype=object)
+        """The name of each feature of `candidates`."""
+        return np.array(self.candidates.schema.names, dtype=object)
 
     @cached_property
     def univariate_tests(self) -> FTests | None:
         """Each feature's own F test, the strongest first, or None if nothing varies."""
         try:
-            columns, wilks, F, dof, p = univariate(self.moments)
+            columns, wilks, F, dof, p = univariate(self.candidates)
         except Unsupported:
             return None
         order = np.argsort(-F, kind="stable")
         return FTests(columns[order], wilks[order], F[order], dof, p[order])
 
-    def shown_features(self, most: int) -> Array:
-        """Every feature if they are few, and else the strongest."""
-        if len(self.names) <= most or self.univariate_tests is None:
-            return np.arange(min(most, len(self.names)))
-        return self.univariate_tests.columns[:most]
+    @cached_property
+    def strongest_features(self) -> Array:
+        """The positions of all the features, in order of their F."""
+        tested = np.arange(0) if self.univariate_tests is None else self.univariate_tests.columns
+        return np.concatenate([tested, np.delete(np.arange(len(self.names)), tested)])
 
-    def plain_settings(self, method: str) -> Settings | None:
-        """A method with the report's priors and divisors, or None if it is too costly here."""
-        settings = as_settings(method, self._priors_for(method), unbiased=self.settings.unbiased)
-        return settings if self.moments.has_scatter(settings.scatter) else None
+    def rival_settings(self, method: str) -> Settings | None:
+        """A method with the report's priors and features, or None if it is too costly here."""
+        options = {name: v for name, v in self.settings.options.items() if name in _FEATURE_OPTIONS}
+        if self.description.n_incomplete:
+            options["missing"] = "use"
+        settings = self._settings(method, **options)
+        return settings if self.candidates.has_scatter(settings.scatter) else None
 
     def textbook(self, method: str) -> Model | None:
-        """The fit of `plain_settings`."""
-        if method not in self._textbook and (settings := self.plain_settings(method)):
+        """A method's fit to `moments`, or None if it is too costly here."""
+        settings = self._settings(method)
+        if method not in self._textbook and self.moments.has_scatter(settings.scatter):
             self._textbook[method] = fit_moments(settings, self.moments, self._priors_for(method))
         return self._textbook.get(method)
 
+    def _settings(self, method: str, **options: Any) -> Settings:
+        if method in methods_with("unbiased"):
+            options["unbiased"] = self.settings.unbiased
+        return as_settings(method, self._priors_for(method), **options)
+
     def evaluate(self, settings: Settings) -> Evaluation:
-        """By leave-one-out where rows are independent and it has a closed form, else by folds."""
+        """A rival's held-out predictions, under the report's priors, costs and cutoff criterion."""
+        result = self._evaluate(settings)
+        if self.cutoff is None or self.criterion is None:
+            return result
+        cutoff = result.cutoff(positive=self.cutoff.positive, **self.criterion)
+        return replace(result, index=cutoff.index)
+
+    def _evaluate(self, settings: Settings) -> Evaluation:
+        """By leave-one-out where that has a closed form and there are no groups, else by folds."""
         request = self.request._replace(settings=settings, priors=self._priors_for(settings.method))
-        validator = CrossValidator(request, self.test_indices)
+        validator, result = CrossValidator(request.seeded(self.seed), self.test_indices), None
         if self.batch.groups is None and validator.model is not None:
-            n_tested = len(self.batch if self.test_indices is None else self.test_indices)
-            if result := validator.leave_one_out(min(_MOST_REFITS, n_tested - 1)):
-                return result
-        return validator.k_fold(self.folds, self.seed)
+            result = validator.leave_one_out(_MOST_REFITS, closed_form_only=True)
+        result = result or validator.k_fold(self.folds, self.seed)
+        if not self.priors_given:
+            return replace(result, priors=None)
+        return replace(
+            result, priors=as_priors(self.request.priors, result.classes, validator.moments.weights)
+        )
 
     def unregularized(self, *methods: str) -> Model | None:
         """The `textbook` fit of the first of these methods that needs no regularization."""

@@ -4,7 +4,7 @@ import html
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from discrim import __version__
 from discrim.data.dataset import Origin, labeled_rows
 from discrim.data.labels import as_labels
 from discrim.errors import DataError, Unsupported, warn
+from discrim.evaluation.diagnosis import Cutoff, CutoffCriterion, check_one_criterion
 from discrim.evaluation.held_out import rows_in_memory
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.validation import check_folds
@@ -22,29 +23,47 @@ from discrim.io.atomic import PathLike, replacing
 from discrim.io.json_values import plain
 from discrim.model.model import Model
 from discrim.plotting.palette import class_colors
-from discrim.reporting import analysis, figures, performance
+from discrim.preprocessing.missing import is_incomplete
+from discrim.registry import one_of, real
+from discrim.reporting import (
+    analysis,
+    comparison,
+    equations,
+    figures,
+    performance,
+    screening,
+    spectra,
+)
 from discrim.reporting.context import ReportContext
 from discrim.reporting.headline import Finding, headline
-from discrim.reporting.parts import Section, format_value
+from discrim.reporting.parts import ReportTable, Section, format_value
+from discrim.reporting.workbook import write_workbook
 from discrim.util.arrays import library_of
-from discrim.util.text import printable
+from discrim.util.text import counted, printable
 
-#: In the order of the page: each section's title, and what makes it.
-_SECTIONS: dict[str, tuple[str, Callable[[ReportContext], Section]]] = {
-    "data": ("Data", performance.data),
-    "models": ("Models compared", performance.models),
+#: In the order of the page: each section's title, and what makes it, or None where it is moot.
+_SECTIONS: dict[str, tuple[str, Callable[[ReportContext], Section | None]]] = {
+    "diagnosis": ("Sensitivity and specificity", screening.diagnosis),
+    "cutoffs": ("Choosing a cutoff", screening.cutoffs),
     "confusion": ("Confusion", performance.confusion),
     "signatures": ("Spectral signatures", analysis.signatures),
+    "spectra": ("Spectra", spectra.spectra),
     "plot": ("The classes in a picture", performance.picture),
-    "means": ("Class means", analysis.means),
-    "canonical": ("Wilks' lambda and canonical axes", analysis.canonical),
+    "data": ("Data", performance.data),
+    "models": ("Models compared", comparison.models),
+    "probabilities": ("AUC and calibration", screening.probabilities),
     "features": ("Which features matter", analysis.features),
+    "means": ("Class means and standard deviations", analysis.means),
+    "correlations": ("Pooled within-class correlations", analysis.correlations),
+    "canonical": ("Wilks' lambda and canonical axes", equations.canonical),
+    "canonical_functions": ("Canonical functions and centroids", equations.canonical_functions),
+    "functions": ("Classification functions", equations.functions),
     "box_m": ("Box's M", analysis.covariances),
     "separability": ("Separability", analysis.pairs),
-    "functions": ("Classification functions", analysis.functions),
     "misclassified": ("Misclassified", performance.misclassified),
     "atypical": ("Atypical", performance.atypical),
 }
+_RANKED = ("auc", "auc_interval", "log_loss", "brier")
 _TEXT_WIDTH = 88
 
 
@@ -69,6 +88,10 @@ class Report:
     notes: tuple[str, ...]
     #: By name. In place of a section that the data cannot support stands the reason.
     sections: dict[str, Section | str]
+    #: The cutoff that was asked for, by which `model` decides.
+    cutoff: Cutoff | None
+    #: Makes the table of each row's held-out prediction.
+    _predictions: Callable[[], ReportTable]
 
     @property
     def omitted(self) -> dict[str, str]:
@@ -76,21 +99,26 @@ class Report:
         return {name: part for name, part in self.sections.items() if isinstance(part, str)}
 
     def save(self, path: PathLike) -> None:
-        """Write the page, whole or not at all, as one HTML file that needs no network.
+        """Write the page or the tables, whole or not at all.
 
         Parameters
         ----------
         path : str or path-like
-            Its name ends in .html.
+            A name that ends in .html gives one page that needs no network. One that ends in .xlsx
+            gives every table whole, and each row's held-out prediction.
 
         Examples
         --------
         >>> report = discrim.report(X, y, "lda")
         >>> report.save("report.html")
         """
-        check_page_name(path)
+        check_report_name(path)
         with replacing(path) as temporary:
-            temporary.write_text(self.to_html(), encoding="utf-8")
+            if Path(path).suffix.lower() == ".xlsx":
+                summary = [self.title, self.finding.verdict, *self.finding.support, *self.notes]
+                write_workbook(temporary, summary + self._sentences(), self._tables())
+            else:
+                temporary.write_text(self.to_html(), encoding="utf-8")
 
     def to_html(self) -> str:
         """Render the page.
@@ -114,7 +142,7 @@ class Report:
         Returns
         -------
         dict
-            Plain values, fit for `json.dumps`.
+            Plain values, fit for `json.dumps`. Every table is whole.
 
         Examples
         --------
@@ -134,21 +162,47 @@ class Report:
             "interval": result.interval,
             "balanced_accuracy": result.balanced_accuracy,
             "kappa": result.kappa,
+            **{name: getattr(result, name) if result.has_ranking else None for name in _RANKED},
+            "expected_cost": None if result.costs is None else result.expected_cost,
+            "cutoff": self.cutoff and self.cutoff.threshold,
             "notes": self.notes,
             "omitted": self.omitted,
         }
-        present = {
-            n: part.to_dict() for n, part in self.sections.items() if isinstance(part, Section)
-        }
-        return {**plain(head), **present}
+        return {**plain(head), **{name: part.to_dict() for name, part in self._present.items()}}
+
+    @property
+    def _present(self) -> dict[str, Section]:
+        return {name: part for name, part in self.sections.items() if isinstance(part, Section)}
+
+    def _sentences(self) -> list[str]:
+        """Each section's text, which has the numbers that are in no table."""
+        return [
+            f"{_SECTIONS[name][0]}: {' '.join([*part.text, *part.points])}"
+            for name, part in self._present.items()
+            if part.text
+        ]
+
+    def _tables(self) -> dict[str, ReportTable]:
+        """By the name of a sheet: the section's, with the table's too if it has several."""
+        tables = {}
+        for name, part in self._present.items():
+            for table in part.tables:
+                alone = len(part.tables) == 1 or name == table.name
+                tables[name if alone else f"{name.split('_')[0]} {table.name}"] = table
+        return tables | {"predictions": self._predictions()}
 
     def __repr__(self) -> str:
         lines = [*_wrapped(self.finding.verdict), *_wrapped(" ".join(self.finding.support))]
-        scene = "signatures" in self.sections
-        for name in ("data", "models", "confusion", *["separability"] * scene):
-            if isinstance(part := self.sections[name], Section):
-                lines += ["", _SECTIONS[name][0], *_summary(part)]
-        lines += [""] * bool(self.notes or self.omitted)
+        names = ["data", "models", "confusion", "diagnosis"]
+        if "cutoffs" in self._present and not self._present["cutoffs"].folded:
+            names.append("cutoffs")
+        if "signatures" in self.sections:
+            names.append("separability")
+        for name in names:
+            if name in self._present:
+                lines += ["", _SECTIONS[name][0], *_summary(self._present[name])]
+        if self.notes or self.omitted:
+            lines.append("")
         for note in self.notes:
             lines += _wrapped(f"Note: {note}")
         for name, reason in self.omitted.items():
@@ -183,14 +237,17 @@ class Report:
             report=self,
             titles={name: title for name, (title, _) in _SECTIONS.items()},
             colors=dict(zip(classes, class_colors(len(classes)), strict=True)),
+            diagnosis=self._present.get("diagnosis"),
             version=__version__,
         )
 
 
-def check_page_name(path: PathLike) -> None:
-    """Refuse to write a page under the name of another kind of file, such as a table."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise DataError(f"The report is a web page, so its name must end in .html, unlike {path}.")
+def check_report_name(path: PathLike) -> None:
+    """Refuse to write a report under the name of another kind of file."""
+    if Path(path).suffix.lower() not in (".html", ".htm", ".xlsx"):
+        raise DataError(
+            f"A report's name must end in .html, or in .xlsx for its tables, unlike {path}."
+        )
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
@@ -218,25 +275,36 @@ def report(
     method: str = "auto",
     *,
     priors: Any = None,
+    costs: Any = None,
     sample_weight: Any = None,
     groups: Any = None,
     ids: Any = None,
+    positive: Any = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    cutoff: float | str | None = None,
     folds: int = 5,
     seed: int = 0,
     title: str = "Discriminant analysis",
     **options: Any,
 ) -> Report:
-    """Fit a model, judge it on held-out rows beside others, and describe how the classes differ.
+    """Fit a model, evaluate it on held-out rows beside others, and describe how the classes differ.
 
     Parameters
     ----------
-    X, y, method, priors, sample_weight
+    X, y, method, priors, costs, sample_weight
         As for `fit`. A `Table` or `Areas` brings its own labels, groups and identifiers, and
         its notes on what was left out.
     groups : array-like of shape (n_samples,), optional
         Labels of rows that are not independent. Each group is held out whole.
     ids : array-like of shape (n_samples,), optional
         A name for each row. The default is a pandas frame's index, or positions from 0.
+    positive : label, optional
+        Of two classes, the one to detect. The default is as for `Evaluation.roc`.
+    sensitivity, specificity : float, optional
+        Choose the cutoff that gives at least this much of one. The model then decides by it.
+    cutoff : "youden" or float, optional
+        Choose the cutoff with the greatest Youden's index, or take this probability.
     folds : int, default 5
         How many, where leave-one-out has no closed form or there are groups.
     seed : int, default 0
@@ -259,23 +327,70 @@ def report(
     """
     check_folds(folds, seed)
     y, method = method_and_labels(y, method)
-    request = FitRequest.of(
-        labeled_rows(X, y, sample_weight, groups), method, priors, options
-    ).seeded(seed)
+    criterion = _criterion(costs, sensitivity, specificity, cutoff)
+    rows = labeled_rows(X, y, sample_weight, groups)
+    request = FitRequest.of(rows, method, priors, options, costs).seeded(seed)
     n_rows, origin = len(rows_in_memory(request.source)), request.origin
     if ids is not None:
         origin = _identified(origin, "id", ids, n_rows)
     elif library_of(X) == "pandas":
         origin = _identified(origin, "index", X.index, n_rows)
-    context = ReportContext(request._replace(origin=origin), folds, seed)
-    notes = tuple(dict.fromkeys([*context.model.notes, *context.evaluation.data_notes]))
-    names = [name for name in _SECTIONS if name != "signatures" or origin.is_scene]
-    sections = {name: _section(name, context) for name in names}
+    request = request._replace(origin=origin)
+    if request.settings["missing"] == "drop":
+        request = _without_incomplete_rows(request)
+    return _assembled(
+        title, ReportContext(request, folds, seed, priors is not None, positive, criterion)
+    )
+
+
+def _without_incomplete_rows(request: FitRequest) -> FitRequest:
+    """Dropping them first keeps every table to the same rows, under their own identifiers."""
+    rows, origin = rows_in_memory(request.source), request.origin
+    kept = np.flatnonzero(~is_incomplete(rows))
+    if len(kept) == len(rows):
+        return request
+    note = f"Left out {counted(len(rows) - len(kept), origin.row)} with missing values."
+    renumbered = replace(origin, ids=lambda i: origin.ids(kept[i]), notes=[*origin.notes, note])
+    return request._replace(source=rows[kept], origin=renumbered)
+
+
+def _criterion(
+    costs: Any, sensitivity: Any, specificity: Any, cutoff: Any
+) -> dict[str, Any] | None:
+    """The keywords of `Evaluation.cutoff`, or None if the costs or the default rule decide."""
+    given = {
+        "costs": costs,
+        "sensitivity": sensitivity,
+        "specificity": specificity,
+        "cutoff": cutoff,
+    }
+    names = [name for name, value in given.items() if value is not None]
+    check_one_criterion(names)
+    if not names or costs is not None:
+        return None
+    if cutoff is not None:
+        cutoff = one_of("youden", otherwise=real("a probability", 1e-300, 1)).checked(
+            "cutoff", cutoff
+        )
+    threshold = None if cutoff == "youden" else cutoff
+    return CutoffCriterion(sensitivity, specificity, threshold).checked()._asdict()
+
+
+def _assembled(title: str, context: ReportContext) -> Report:
+    model, result = context.model, context.evaluation
+    if context.positive is not None:
+        result.diagnosis(context.positive)  # An error here is the caller's, and no omitted section.
+    notes = tuple(dict.fromkeys([*model.notes, *result.data_notes]))
+    sections = {name: part for name in _SECTIONS if (part := _section(name, context)) is not None}
+    compared = sections["models"]
+    linearity = compared.values["linearity"] if isinstance(compared, Section) else None
+    finding = headline(context, linearity and linearity["sentence"])
     warn(notes)
-    return Report(title, headline(context), context.model, context.evaluation, notes, sections)
+    predictions = partial(performance.predictions, result, context.origin, context.test_indices)
+    return Report(title, finding, model, result, notes, sections, context.cutoff, predictions)
 
 
-def _section(name: str, context: ReportContext) -> Section | str:
+def _section(name: str, context: ReportContext) -> Section | str | None:
     try:
         return _SECTIONS[name][1](context)
     except Unsupported as reason:

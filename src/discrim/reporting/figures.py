@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from discrim.data.labels import Labels
-from discrim.data.matrix import Matrix
+from discrim.data.sources import Batch
 from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.plotting.palette import class_colors
@@ -31,27 +30,36 @@ def as_address(picture: Picture) -> str:
     # The browser sets the text, so Matplotlib's own font need not have every script.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "discrim"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure = Figure(figsize=(7, 4.8), layout="constrained")
+        figure = Figure(figsize=picture.size, layout="constrained")
         picture.draw(figure)
         figure.savefig(drawing, format="svg", dpi=150, bbox_inches="tight", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(drawing.getvalue()).decode()
 
 
-def regions(model: Model, X: Matrix, y: Labels, figure: "Figure") -> None:
+def regions(model: Model, rows: Batch, figure: "Figure") -> None:
     """The canonical plane, or the features themselves if they are one or two."""
     from discrim.plotting.figure import plot
 
-    plot(model, X, y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
+    plot(model, rows.X, rows.y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
 
 
-def cloud(model: Model, X: Matrix, codes: Array, figure: "Figure") -> None:
+def loadings(model: Model, figure: "Figure") -> None:
+    """The classes on the canonical plane, with the features as arrows."""
+    from discrim.plotting.figure import plot
+
+    plot(model, ax=figure.add_subplot(), loadings=True, regions=False, line={"linewidth": 0})
+
+
+def cloud(model: Model, rows: Batch, figure: "Figure") -> None:
     """Some rows on the first canonical axes, for classes too many to draw as regions."""
-    rows = np.random.default_rng(0).choice(len(codes), min(len(codes), _MOST_POINTS), replace=False)
-    scores, codes = to_host(model.transform(X.take(rows))), codes[rows]
+    drawn = np.random.default_rng(0).choice(len(rows), min(len(rows), _MOST_POINTS), replace=False)
+    scores, codes = to_host(model.transform(rows.X.take(drawn))), rows.y.values[drawn]
     ax, colors = figure.add_subplot(), np.array(class_colors(len(model.classes)))
-    flat = scores.shape[1] == 1
-    ax.scatter(scores[:, 0], codes if flat else scores[:, 1], 9, colors[codes], lw=0, alpha=0.8)
-    ax.set(xlabel="Canonical axis 1", ylabel="Class, by position" if flat else "Canonical axis 2")
+    one_axis = scores.shape[1] == 1
+    heights = codes if one_axis else scores[:, 1]
+    ax.scatter(scores[:, 0], heights, 9, colors[codes], lw=0, alpha=0.8)
+    ax.set_xlabel("Canonical axis 1")
+    ax.set_ylabel("Class, by position" if one_axis else "Canonical axis 2")
 
 
 def signatures(moments: Moments, names: Array, most: int, figure: "Figure") -> None:
