@@ -253,6 +253,8 @@ def test_many_levels_are_used_without_a_matrix_of_rows_by_levels():
     assert model.derived.n_features == 502
     assert accuracy > 0.88
     assert peak < 8 * n * 500 / 3
+    with pytest.warns(DataWarning, match="pooled in each part"):
+        assert discrim.update(model, frame[:1000], labels[:1000]).inputs == model.inputs
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ from dataclasses import replace
 
 from discrim.data.categories import MAX_INDICATORS, code_categories
 from discrim.data.indicators import Indicators, columns_behind
+from discrim.data.levels import OTHER
 from discrim.data.sources import Batch
+from discrim.errors import Note
 from discrim.resampling.folds import TrainingSet
 from discrim.settings import Settings
+from discrim.util.text import listing
 
 #: Methods with a matrix for each class, or with all their rows at once, afford fewer indicators.
 _FEWER_INDICATORS = 400
@@ -34,4 +37,12 @@ def _from_moments(data: TrainingSet) -> TrainingSet:
     if moments is None or moments.indicators is None:
         return data
     step = Indicators(columns_behind(moments.schema), moments.grand_mean)
-    return data.transformed(step, moments) if step.outputs == moments.schema else data
+    if step.outputs != moments.schema:
+        return data
+    if pooled := [z.column for z in moments.indicators if z and z.level == OTHER]:
+        text = (
+            f"The rare levels of {listing('column', pooled)} were pooled in each part of the rows "
+            "by itself, so the result may differ from one fit to all of them."
+        )
+        data = replace(data, notes=(*data.notes, Note("levels-pooled", text, subjects=pooled)))
+    return data.transformed(step, moments)
