@@ -239,10 +239,20 @@ def test_look_ups_give_the_same_answers_for_missing_numbers(method, monkeypatch)
     assert_allclose(distances, expected.distances(new), atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:.*pooled into one")
+def test_rare_levels_are_kept_only_if_they_tell_the_class():
+    rng = np.random.default_rng(0)
+    town = np.arange(1000) % 200
+    frame = pd.DataFrame({"town": [f"t{i}" for i in town], "x": rng.normal(size=1000)})
+    for agreement, n_features in [(0.5, 2), (0.9, 201)]:
+        labels = np.where(rng.random(1000) < agreement, town % 2, 1 - town % 2).astype(str)
+        assert discrim.fit(frame, labels, "lda").derived.n_features == n_features
+
+
 def test_many_levels_are_used_without_a_matrix_of_rows_by_levels():
     rng, n = np.random.default_rng(0), 100_000
     town = np.where(np.arange(n) % 50, rng.integers(0, 500, n), rng.integers(500, 5000, n))
-    labels = np.where(rng.random(n) < 0.9, town % 2, 1 - town % 2)
+    labels = np.where(rng.random(n) < np.where(town < 500, 0.9, 0.5), town % 2, 1 - town % 2)
     frame = pl.DataFrame({"town": town, "x": rng.normal(size=n)}).cast({"town": pl.String})
     tracemalloc.start()
     with pytest.warns(DataWarning, match=r"pooled into one, '\(other\)'"):

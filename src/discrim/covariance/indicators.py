@@ -6,10 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from discrim.covariance.screening import FeatureVariances
+from discrim.data.levels import OTHER
 from discrim.util.arrays import Array
 
 #: Eigenvalues of the indicators' scatter below this fraction of the greatest are zero.
 _RANK_TOLERANCE = 1e-11
+#: A class with less than this share of the pooled scatter in some direction has none there.
+_LEAST_SHARE = 1e-8
 
 
 def complete_factors(columns: FeatureVariances) -> list[list[int]]:
@@ -61,6 +64,7 @@ def with_shared_indicator_variances(columns: FeatureVariances) -> FeatureVarianc
 def with_shared_indicator_scatter(columns: FeatureVariances) -> FeatureVariances:
     """If the indicators z are singular in some class, as where it lacks a level, pool theirs.
 
+    So too if rare levels were pooled, since those that remain are too rare for a variance.
     Every class then has the pooled covariance of z, and the pooled regression of the numeric
     columns on z. It keeps its own covariance of the residuals. The pooled scatter is unchanged.
     """
@@ -73,7 +77,8 @@ def with_shared_indicator_scatter(columns: FeatureVariances) -> FeatureVariances
     positive = values > _RANK_TOLERANCE * values[-1]
     white = vectors[:, positive] / np.sqrt(values[positive])
     own = white.T @ moments.matrices[:, z[:, None], z][columns.dof > 0] @ white
-    if np.linalg.eigvalsh(own).min(initial=1) > _RANK_TOLERANCE**0.75:
+    has_rare_levels = any(found and found.level == OTHER for found in moments.indicators)
+    if not has_rare_levels and np.linalg.eigvalsh(own).min(initial=1) > _LEAST_SHARE:
         return columns
     to_residuals = np.eye(len(within))[:, x]
     to_residuals[z] = -white @ (white.T @ within[np.ix_(z, x)])

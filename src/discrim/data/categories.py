@@ -11,7 +11,8 @@ import numpy as np
 
 from discrim.data.frames import numbered_names
 from discrim.data.indicators import Indicators, indicator_schema
-from discrim.data.levels import EMPTY, OTHER, coded_numbers, number_of, sorted_levels
+from discrim.data.labels import Labels
+from discrim.data.levels import EMPTY, OTHER, Levels, coded_numbers, number_of, sorted_levels
 from discrim.data.schema import Schema, check_same_width
 from discrim.data.sources import Batch, Source, has_levels, map_batches, rereadable
 from discrim.errors import DataError, Keyword, Note
@@ -38,8 +39,8 @@ class _Tally:
     #: Each level's rows. A weight above 1 counts as so many.
     sizes: Counter[str]
     weights: Counter[str]
-    #: The class of each level, unless some level occurs in two.
-    classes: dict[str, Any] | None
+    #: The rows of each level in each class.
+    cells: Counter[tuple[str, Any]]
     #: Whether some batch had numbers in this column, which went uncounted.
     incomplete: bool = False
 
@@ -153,43 +154,54 @@ def _survey(categorical: Collection[str | int], batch: Batch) -> _Survey:
     X = batch.X
     named, columns = _positions(categorical, X.names, X.shape[1]), X.columns()
     kept = slice(None) if batch.weights is None else batch.weights > 0
-    y, weights = batch.y.values[kept], None if batch.weights is None else batch.weights[kept]
+    weights = None if batch.weights is None else batch.weights[kept]
+    y, classes = _numbered(batch.y[kept])
 
     def tally(j: int) -> _Tally | None:
-        kind: str = "category"
         if X.levels and (levels := X.levels[j]):
-            codes, names, kind = columns[j][kept], levels.names, levels.kind
-        elif j in named:
-            codes, names = coded_numbers(columns[j][kept])
-        else:
+            return _tally(columns[j][kept], levels, y, classes, weights)
+        if j not in named:
             return None
-        codes = codes.astype(np.intp, copy=False)
-        sizes = totals = np.bincount(codes, weights)
-        if weights is not None:
-            sizes = np.maximum(totals, np.bincount(codes))
-        present = np.flatnonzero(sizes)
-        found = [names[code] for code in present]
-        classes = None
-        # The first rows nearly always show that some level occurs in two classes.
-        is_possible = _labels_by_code(codes[:256], y[:256]) is not None
-        if is_possible and (labels := _labels_by_code(codes, y)) is not None:
-            decoded = replace(batch.y, values=labels[present]).decoded()
-            classes = dict(zip(found, decoded.tolist(), strict=True))
-        counted = (
-            Counter(dict(zip(found, c[present].tolist(), strict=True))) for c in (sizes, totals)
-        )
-        return _Tally(kind, next(counted), next(counted), classes)
+        codes, names = coded_numbers(columns[j][kept])
+        return _tally(codes, Levels(names), y, classes, weights)
 
     positions = range(X.shape[1])
     tallies = parallel_map(tally, positions) if len(y) > 1 << 16 else map(tally, positions)
     return _Survey(X.names, list(tallies))
 
 
-def _labels_by_code(codes: Array, y: Array) -> Array | None:
-    """The label of each code, if the codes determine the labels."""
-    rows = np.zeros(codes.max() + 1, np.intp)
-    rows[codes] = np.arange(len(codes))
-    return y[rows] if np.array_equal(y[rows][codes], y) else None
+def _numbered(y: Labels) -> tuple[Array, list[Any]]:
+    """Each row's position in a list of labels. Missing labels are left for the fit to refuse."""
+    values = y.values
+    if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < _FEW_LEVELS:
+        distinct = np.arange(values.max() + 1)
+        return values.astype(np.intp), Labels(distinct, y.dictionary).decoded().tolist()
+    if values.dtype.kind != "O":
+        distinct = np.unique(values)
+        return distinct.searchsorted(values), Labels(distinct, y.dictionary).decoded().tolist()
+    items = values.tolist()
+    position = {label: k for k, label in enumerate(dict.fromkeys(items))}
+    codes = np.fromiter(map(position.__getitem__, items), np.intp, len(items))
+    return codes, list(position)
+
+
+def _tally(
+    codes: Array, levels: Levels, y: Array, classes: list[Any], weights: Array | None
+) -> _Tally:
+    keys, distinct = codes.astype(np.intp) * len(classes) + y, None
+    if len(levels.names) * len(classes) > 4 * len(keys):
+        distinct, keys = np.unique(keys, return_inverse=True)
+    counts = np.bincount(keys)
+    totals = counts if weights is None else np.bincount(keys, weights)
+    present = np.flatnonzero(counts)
+    tally = _Tally(levels.kind, Counter(), Counter(), Counter())
+    found = present if distinct is None else distinct, counts[present], totals[present]
+    for key, count, total in zip(*(part.tolist() for part in found), strict=True):
+        level, size = levels.names[key // len(classes)], max(count, total)
+        tally.cells[level, classes[key % len(classes)]] += size
+        tally.sizes[level] += size
+        tally.weights[level] += total
+    return tally
 
 
 def _joined(a: _Survey, b: _Survey) -> _Survey:
@@ -202,16 +214,14 @@ def _joined_tally(a: _Tally | None, b: _Tally | None) -> _Tally | None:
     if a is None or b is None:
         known = a or b
         return known and replace(known, incomplete=known.kind != "date")
-    sizes, weights, classes = a.sizes + b.sizes, a.weights + b.weights, None
+    sizes, weights, cells = a.sizes + b.sizes, a.weights + b.weights, a.cells + b.cells
     if len(sizes) > _MOST_COUNTED:
         sizes = Counter(dict(sizes.most_common(_MOST_COUNTED // 2)))
         weights = Counter({level: weights[level] for level in sizes})
-    elif a.classes is not None and b.classes is not None:
-        classes = a.classes | b.classes
-        classes = classes if classes == b.classes | a.classes else None
+        cells = Counter({cell: size for cell, size in cells.items() if cell[0] in sizes})
     # A column with only empty cells may have any type.
     kind = b.kind if set(a.sizes) == {EMPTY} and a.kind != "date" else a.kind
-    return _Tally(kind, sizes, weights, classes, a.incomplete or b.incomplete)
+    return _Tally(kind, sizes, weights, cells, a.incomplete or b.incomplete)
 
 
 def _holds_numbers(name: str, tally: _Tally) -> bool:
@@ -250,7 +260,7 @@ def _why_no_predictor(tally: _Tally, alone: bool) -> str | None:
         return "mostly empty, with remarks that hardly repeat"
     if n_single > n_filled / 2 and (len(levels) > _FEW_VALUES or n_single == len(levels) > 2):
         return "values that hardly repeat, as in identifiers or free text"
-    is_label = tally.classes is not None and len(set(tally.classes.values())) == len(tally.sizes)
+    is_label = len(tally.cells) == len(tally.sizes) == len({label for _, label in tally.cells})
     if is_label and len(tally.sizes) > 1 and not alone:
         return "one value for each class, so another spelling of the label"
     return None
@@ -268,7 +278,8 @@ def _pool_rare_levels(
         sizes = many[name].sizes
         room = max(_FEW_LEVELS, max_indicators // (len(many) - n_done))
         by_size = sorted(sizes, key=lambda level: (-sizes[level], level))
-        kept = {level for level in by_size[:room] if sizes[level] >= _FEWEST_ROWS}
+        fewest = 2 if _rare_levels_differ(many[name]) else _FEWEST_ROWS
+        kept = {level for level in by_size[:room] if sizes[level] >= fewest}
         kept |= sizes.keys() & ((known or {}).get(name) or ())
         max_indicators -= len(kept)
         if (n_pooled := len(sizes) - len(kept)) > 1:
@@ -279,6 +290,20 @@ def _pool_rare_levels(
             notes.append(Note("levels-pooled", text, subjects=[name]))
             _pool(many[name], kept)
     return notes
+
+
+def _rare_levels_differ(tally: _Tally) -> bool:
+    """Whether the rare levels' class proportions are worth their parameters, by Akaike's rule.
+
+    That asks for Pearson's χ² to exceed twice its degrees of freedom.
+    """
+    cells = {cell: n for cell, n in tally.cells.items() if 2 <= tally.sizes[cell[0]] < _FEWEST_ROWS}
+    by_class: Counter[Any] = Counter()
+    for (_, label), size in cells.items():
+        by_class[label] += size
+    ratios = (n * n / (tally.sizes[level] * by_class[label]) for (level, label), n in cells.items())
+    dof = (len({level for level, _ in cells}) - 1) * (len(by_class) - 1)
+    return bool(dof > 0 and by_class.total() * (sum(ratios) - 1) > 2 * dof)
 
 
 def _pool(tally: _Tally, kept: set[str]) -> None:
