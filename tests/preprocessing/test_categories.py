@@ -17,6 +17,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import discrim
 from discrim import DataError, DataWarning
 from discrim.backends import indicators
+from discrim.backends.encoding import encode
+from discrim.data.sources import as_batch
+from discrim.resampling.splitter import row_hashes
 
 MASS = json.loads((Path(__file__).parents[1] / "reference" / "categories.json").read_text())
 PATIENTS = pd.DataFrame({k: MASS[k] for k in ("age", "region", "smoker", "weight", "visits")})
@@ -212,11 +215,13 @@ def test_counts_give_the_moments_of_the_indicators(backend, scatter, columns):
 
 
 def test_look_ups_give_the_scores_of_the_indicators():
-    model, (frame, _) = discrim.fit(FRAME, y, "lda"), survey(20_000)
+    model, (frame, labels) = discrim.fit(FRAME, y, "lda"), survey(20_000)
     frame.loc[::7, "kind"] = "new"
     plain, rows = model.without_preprocessing(), model.design_matrix(frame).dense()
     assert_allclose(model.predict_proba(frame), plain.predict_proba(rows), atol=1e-12)
     assert_array_equal(model.predict(frame), plain.predict(rows))
+    coded, dense = (as_batch(X, labels) for X in (model.design_matrix(frame), rows))
+    assert_array_equal(*(row_hashes(b, encode(b.y, b.X), 0) for b in (coded, dense)))
     frame.loc[12_345, "depth"] = np.inf
     with pytest.raises(DataError, match="row 12345, column 'depth'"):
         model.predict(frame)

@@ -6,9 +6,11 @@ of them at once would leave a hole in the class.
 """
 
 import zlib
+from functools import partial
 
 import numpy as np
 
+from discrim.backends import indicators
 from discrim.backends.encoding import Encoded, encode
 from discrim.backends.portable import rows_by_class
 from discrim.data.matrix import Matrix, gen_batches
@@ -55,12 +57,27 @@ def row_hashes(batch: Batch, encoded: Encoded, seed: int) -> Array:
     if is_sparse(X.values):
         running = np.cumsum(_words(X.values.data) * multipliers[X.values.indices])
         sums = np.diff(np.concatenate([np.zeros(1, np.uint64), running])[X.values.indptr])
+    elif indicators.applies_to(X.values):
+        hashed = partial(_hashed_levels, multipliers)
+        sums = np.concatenate(parallel_map(hashed, [X.part(r) for r in gen_batches(n, 1 << 15)]))
     else:
         blocks = gen_batches(n, max(1, (1 << 16) // d))
         sums = np.concatenate(parallel_map(lambda r: _words(X.dense(r)) @ multipliers, blocks))
     if batch.groups is not None:
         sums += mixed(_group_hashes(batch, seed))
     return mixed(sums + _label_hashes(encoded, seed))
+
+
+def _hashed_levels(multipliers: Array, X: Matrix) -> Array:
+    """`_words(X.dense()) @ multipliers` for indicators, by a look-up for each column."""
+    step = X.values.step
+    (codes, numbers), one = indicators.codes_and_numbers(X), _words(np.ones(1))
+    sums = multipliers[step.numeric[1]] @ _words(numbers)
+    for own, (_, features, first, _) in zip(codes, step.factors, strict=True):
+        terms = np.pad(one * multipliers[features], (first, 1))
+        terms[-1] = _words(step.unseen[features]) @ multipliers[features]
+        sums += terms.take(own)
+    return np.asarray(sums)
 
 
 def _group_hashes(batch: Batch, seed: int) -> Array:
