@@ -11,6 +11,7 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import discrim
@@ -29,7 +30,13 @@ FIXED = [
     discrim.RegularizedDiscriminant(0.5, 0.1),
     discrim.LeastSquaresClassifier(),
 ]
-ALL = [*FIXED, discrim.RegularizedDiscriminant(), discrim.AutoDiscriminant(), discrim.Perceptron()]
+ALL = [
+    *FIXED,
+    discrim.RegularizedDiscriminant(),
+    discrim.AutoDiscriminant(),
+    discrim.FlexibleDiscriminant(),
+    discrim.Perceptron(),
+]
 quietly = pytest.mark.filterwarnings("ignore::discrim.DataWarning")
 
 
@@ -184,3 +191,58 @@ def test_a_batch_of_no_weight_changes_nothing():
     expected = estimator.predict_proba(X)
     estimator.partial_fit(X[:5] + 9, y[:5], sample_weight=np.zeros(5))
     assert_allclose(estimator.predict_proba(X), expected)
+
+
+def raw_table():
+    X, y = blobs(apart=3)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    frame["site"] = pd.Categorical(np.array(["north", "south", "west"])[np.arange(len(y)) // 7 % 3])
+    return frame, y
+
+
+@quietly
+@pytest.mark.parametrize("estimator", ALL, ids=repr)
+def test_categories_are_coded_and_missing_cells_are_taken_as_the_tags_say(estimator):
+    frame, y = raw_table()
+    assert clone(estimator).fit(frame, y).score(frame, y) > 0.85
+    frame.iloc[::9, 1] = np.nan
+    if not get_tags(estimator).input_tags.allow_nan:
+        with pytest.raises(ValueError, match="NaN"):
+            clone(estimator).fit(frame, y)
+    tolerant = clone(estimator).set_params(missing="use").fit(frame, y)
+    assert get_tags(tolerant).input_tags.allow_nan
+    assert tolerant.score(frame, y) > 0.85
+    assert_array_equal(tolerant.decision_function(frame).argmax(axis=1), tolerant.predict(frame))
+
+
+@quietly
+@pytest.mark.parametrize(
+    "option",
+    [{"preprocess": "power"}, {"calibrate": True}, {"missing": "use"}],
+    ids=str,
+)
+def test_a_shared_parameter_means_what_it_does_in_fit(option):
+    X, y = blobs(apart=1)
+    X[:5] += 30
+    estimator = discrim.QuadraticDiscriminant(**option).fit(X, y)
+    assert_allclose(estimator.predict_proba(X), discrim.fit(X, y, "qda", **option).predict_proba(X))
+    assert not hasattr(estimator, "partial_fit")
+
+
+@quietly
+def test_batches_of_a_frame_with_categories_equal_one_fit():
+    frame, y = raw_table()
+    batched = discrim.LinearDiscriminant()
+    for rows in np.array_split(np.arange(len(y)), 3):
+        batched.partial_fit(frame.iloc[rows], y[rows])
+    whole = discrim.LinearDiscriminant().fit(frame, y)
+    assert_allclose(batched.predict_proba(frame), whole.predict_proba(frame), atol=1e-9)
+
+
+@quietly
+def test_importances_follow_the_columns_of_the_frame():
+    frame, _ = raw_table()
+    estimator = discrim.FlexibleDiscriminant().fit(
+        frame, (frame["site"] == "west") ^ (frame["b"] > 0)
+    )
+    assert set(frame.columns[np.argsort(estimator.feature_importances_)[-2:]]) == {"b", "site"}

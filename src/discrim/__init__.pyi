@@ -2,6 +2,7 @@ from .densities.base import Discriminants as Discriminants
 from .errors import DataError as DataError
 from .errors import DataWarning as DataWarning
 from .estimators import AutoDiscriminant as AutoDiscriminant
+from .estimators import FlexibleDiscriminant as FlexibleDiscriminant
 from .estimators import LeastSquaresClassifier as LeastSquaresClassifier
 from .estimators import LinearDiscriminant as LinearDiscriminant
 from .estimators import MinimumDistanceClassifier as MinimumDistanceClassifier

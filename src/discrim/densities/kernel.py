@@ -10,7 +10,7 @@ from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Canonical, Capability, Estimate
 from discrim.rules.base import LinearRule, Rule
 from discrim.rules.kernel import KernelRule, squared_distances
-from discrim.util.arrays import AnyArray, Array, to_device_like
+from discrim.util.arrays import AnyArray, Array, on_device, to_device_like
 from discrim.util.records import Sizes, ensure
 
 #: A squared distance below this is rounding, and counts as this.
@@ -60,7 +60,7 @@ class KernelMachine(Estimate, tag="KernelMachine"):
         return self.functions.projected(center, axes), machine
 
     def squared_distances(self, X: Matrix) -> AnyArray:
-        return to_device_like(self._nearest(X), X.values)
+        return _beside(X, self._nearest(X))
 
     def _nearest(self, X: Matrix) -> Array:
         result = np.empty((X.shape[0], len(self.means)))
@@ -72,7 +72,7 @@ class KernelMachine(Estimate, tag="KernelMachine"):
         return np.maximum(result, LEAST_SQUARED_DISTANCE)
 
     def distances(self, X: Matrix, dtype: Any = np.float64) -> AnyArray:
-        return to_device_like(np.sqrt(self._nearest(X)).astype(dtype), X.values)
+        return _beside(X, np.sqrt(self._nearest(X)).astype(dtype))
 
     def describe(self) -> list[str]:
         sizes = [len(self.prototypes), *(len(e.centers) for e in self.functions.expansions)]
@@ -94,3 +94,8 @@ class _CanonicalMachine(Estimate):
 
     def canonical(self) -> Canonical:
         return Canonical(self.functions.center, np.eye(len(self.variances)), self.variances)
+
+
+def _beside(X: Matrix, values: Array) -> AnyArray:
+    """Results from the host, on the device of the rows."""
+    return to_device_like(values, X.values) if on_device(X.values) else values

@@ -1,7 +1,7 @@
 """scikit-learn estimators. Each is a thin shell around the Model that it holds as `model_`."""
 
+from discrim.estimators.adaptive import AutoDiscriminant, FlexibleDiscriminant
 from discrim.estimators.gaussian import (
-    AutoDiscriminant,
     LinearDiscriminant,
     MinimumDistanceClassifier,
     NaiveBayes,
@@ -12,6 +12,7 @@ from discrim.estimators.machines import LeastSquaresClassifier, Perceptron
 
 __all__ = [
     "AutoDiscriminant",
+    "FlexibleDiscriminant",
     "LeastSquaresClassifier",
     "LinearDiscriminant",
     "MinimumDistanceClassifier",

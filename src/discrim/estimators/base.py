@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,19 @@ from discrim.rules.base import LinearRule
 from discrim.settings import Settings, as_settings, prior_kind
 from discrim.util.arrays import AnyArray, Array
 from discrim.util.text import listing
+
+#: The types and descriptions of the parameters that mean the same in every estimator.
+_SHARED_PARAMETERS = {
+    "missing": """{"use", "drop", "error"}, optional
+        What to do with rows that have NaN. With "use", they are also predicted. That is the
+        default of the estimators that tune themselves, and the others refuse such rows.""",
+    "preprocess": """{"power", "snv"}, optional
+        A Yeo–Johnson transform of each column, or the standardization of each row.""",
+    "calibrate": """bool, default False
+        Calibrate the probabilities on held-out rows.""",
+    "robust": """bool, default False
+        Give no weight to outlying and mislabeled rows. ``model_.outliers`` lists them.""",
+}
 
 
 def only_if(condition: Callable[[Any], bool]) -> Callable[[Any], Any]:
@@ -81,6 +95,13 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     #: The method. The estimator's parameters are its options, with `random_state` for the seed.
     _method_name: str
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Put the shared parameters that the estimator takes in its docstring."""
+        super().__init_subclass__(**options)
+        names = [name for name in signature(cls.__init__).parameters if name in _SHARED_PARAMETERS]
+        entries = "\n    ".join(f"{name} : {_SHARED_PARAMETERS[name]}" for name in names)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", entries)
+
     def _method(self) -> tuple[str, dict[str, Any]]:
         options = {name: value for name, value in vars(self).items() if name in OPTIONS}
         if self._takes_seed():
@@ -90,6 +111,10 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _takes_seed(self) -> bool:
         return "seed" in METHODS[self._method_name].options
 
+    def _takes_batches(self) -> bool:
+        """Whether one reading of each row is enough, as `partial_fit` needs."""
+        return not any(getattr(self, name, None) for name in _SHARED_PARAMETERS)
+
     def _settings(self) -> Settings:
         method, options = self._method()
         return as_settings(method, getattr(self, "priors", None), **options)
@@ -97,6 +122,8 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        default = "use" if METHODS[self._method_name].adaptive else None
+        tags.input_tags.allow_nan = (self.missing or default) == "use"
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -283,7 +310,7 @@ class FromMoments(BaseClassifier):
         """
         return self._fit(self._source(X, y, sample_weight, reset=True))
 
-    @only_if(lambda self: not self._tunes())
+    @only_if(lambda self: self._takes_batches())
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. The result equals one fit to all of them, and classes may come late.
 
@@ -314,9 +341,6 @@ class FromMoments(BaseClassifier):
             return self
         return self._keep(self._with_batch(source, classes))
 
-    def _tunes(self) -> bool:
-        return False
-
 
 class LinearCoefficients:
     """`coef_` and `intercept_`, for an estimator whose scores are linear."""
@@ -331,7 +355,10 @@ class LinearCoefficients:
 
     @property
     def coef_(self) -> Array:
-        """`decision_function` is `X @ coef_.T + intercept_`. Two classes have one row."""
+        """`decision_function` is `X @ coef_.T + intercept_`. Two classes have one row.
+
+        X holds the derived features, if there are categories or other preprocessing.
+        """
         weights = self._linear().weights.T
         return np.diff(weights, axis=0) if len(weights) == 2 else weights
 

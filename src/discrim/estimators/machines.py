@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from discrim.data.labels import search_classes
-from discrim.estimators.base import BaseClassifier, FromMoments, LinearCoefficients
+from discrim.estimators.base import BaseClassifier, FromMoments, LinearCoefficients, only_if
 from discrim.methods.perceptron import perceptron
 from discrim.methods.task import Task
 from discrim.resampling.folds import TrainingSet
@@ -19,6 +19,7 @@ class LeastSquaresClassifier(LinearCoefficients, FromMoments):
     ----------
     ridge : float, default 0
         The penalty on the squared coefficients.
+    {shared}
 
     Attributes
     ----------
@@ -33,8 +34,12 @@ class LeastSquaresClassifier(LinearCoefficients, FromMoments):
 
     _method_name = "least-squares"
 
-    def __init__(self, ridge: float = 0.0) -> None:
+    def __init__(
+        self, ridge: float = 0.0, *, missing: str | None = None, preprocess: str | None = None
+    ) -> None:
         self.ridge = ridge
+        self.missing = missing
+        self.preprocess = preprocess
 
 
 class Perceptron(LinearCoefficients, BaseClassifier):
@@ -52,6 +57,7 @@ class Perceptron(LinearCoefficients, BaseClassifier):
         False is the rule as it is taught, on the rows as they come.
     random_state : int, RandomState or None, default 0
         Seeds the folds, or the order of the rows.
+    {shared}
 
     Attributes
     ----------
@@ -74,12 +80,16 @@ class Perceptron(LinearCoefficients, BaseClassifier):
         max_epochs: int | None = None,
         standardize: bool = True,
         random_state: Any = 0,
+        missing: str | None = None,
+        preprocess: str | None = None,
     ) -> None:
         self.rate = rate
         self.bias_rate = bias_rate
         self.max_epochs = max_epochs
         self.standardize = standardize
         self.random_state = random_state
+        self.missing = missing
+        self.preprocess = preprocess
 
     @property
     def n_iter_(self) -> int:
@@ -108,6 +118,7 @@ class Perceptron(LinearCoefficients, BaseClassifier):
         """
         return self._fit(self._source(X, y, reset=True))
 
+    @only_if(lambda self: self._takes_batches())
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Run one epoch over these rows, going on from the weights so far.
 

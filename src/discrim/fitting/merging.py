@@ -127,6 +127,11 @@ def _additive_moments(model: Model) -> Moments:
         raise Unsupported(
             "A model built from parameters has no moments, so rows cannot be added to it."
         )
+    if model.settings.spec.tune and not model.settings.spec.additive:
+        raise Unsupported(
+            f"{model.method} is tuned on its rows, and its moments do not determine it, so rows "
+            "cannot be added to it. Fit all the rows together: batches and Dask take any number."
+        )
     if not all(step.additive for step in model.preprocess):
         raise Unsupported(
             f"The moments of {model.settings} are those of its preprocessed features, so rows "

@@ -26,7 +26,7 @@ def describe_model(
     ]
     if inputs.features:
         lines.append(f"features: {_shortened(inputs.features)}")
-    if preprocess:
+    if preprocess and preprocess[-1].outputs.names != inputs.names:
         lines.append(f"derived features: {_shortened(preprocess[-1].outputs.names)}")
     lines += _class_table(classes, classifier, info) + info.describe()
     lines += classifier.estimate.describe()

@@ -17,6 +17,7 @@ from discrim.errors import DataError
 from discrim.geometry.sections import CrossSection
 from discrim.model.fit_info import FitInfo
 from discrim.model.model import Model
+from discrim.model.policy import DecisionPolicy
 from discrim.rules.factors import Triangular
 from discrim.util.arrays import Array, library_of
 from discrim.util.text import listing, quoted
@@ -78,8 +79,13 @@ def in_canonical_space(model: Model, X: Any) -> tuple[Model, Any, int] | None:
     """For nonlinear canonical scores: a model of them, X as them, and `most` for `choose_view`."""
     if (nonlinear := model.estimate.canonical_space()) is None:
         return None
-    estimate, info = nonlinear[1], FitInfo(model.settings)
-    linear = replace(model, inputs=Schema(estimate.means.shape[1]), estimate=estimate, info=info)
+    estimate, policy = nonlinear[1], model.policy
+    if estimate.means.shape[1] > 2:
+        # A slice would miss most classes. On these axes they have unit variance, and so project.
+        estimate = replace(Gaussians.spherical(estimate.means), weights=model.priors)
+        policy = DecisionPolicy(policy.priors, policy.costs)
+    inputs = Schema(estimate.means.shape[1])
+    linear = Model(model.classes, inputs, (), estimate, policy, FitInfo(model.settings))
     return linear, None if X is None else model.transform(X), 0
 
 

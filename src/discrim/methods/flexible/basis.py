@@ -9,16 +9,20 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 
 from discrim.backends.encoding import encode
 from discrim.data.labels import search_classes
 from discrim.data.matrix import gen_batches
-from discrim.data.sources import Batch, Source, row_weights
-from discrim.methods.flexible.members import RIDGES, KernelMember, centered_indicators
+from discrim.data.sources import Batch, row_weights
+from discrim.methods.flexible.members import (
+    RIDGES,
+    KernelMember,
+    centered_indicators,
+    solve_positive,
+)
 from discrim.methods.flexible.sample import Sample, unit_keys
 from discrim.methods.flexible.stacking import HeldOutRows, descend
-from discrim.moments import Moments
+from discrim.methods.task import Task
 from discrim.resampling.splitter import EVERY_FOLD
 from discrim.rules.kernel import KernelExpansion, KernelMetric, NormalScores, kernel
 from discrim.util.arrays import Array
@@ -27,6 +31,8 @@ from discrim.util.threads import parallel_map, thread_count
 #: The most functions in a basis. Up to this many distinct rows, each is a center.
 MOST_CENTERS = 2000
 _ROWS_PER_BLOCK = 256
+#: So many rows repay the copying that each product into the sums takes.
+_ROWS_PER_PRODUCT = 2048
 #: Each thread has sums of its own, of 64 MB.
 _MOST_THREADS = 8
 
@@ -53,7 +59,7 @@ class _Accumulator:
         def gram(rows: Array) -> Array:
             size = len(self.centers) + len(self.classes)
             total = np.zeros((size, size))
-            for block in gen_batches(len(rows), 4 * _ROWS_PER_BLOCK):
+            for block in gen_batches(len(rows), _ROWS_PER_PRODUCT):
                 part = rows[block]
                 design = self._design(batch.X.dense(part), codes[part])
                 design *= np.sqrt(weights[part])[:, None]
@@ -91,17 +97,18 @@ def choose_centers(expansion: KernelExpansion, candidates: Sample, proportions: 
 
 def refit_to_all_rows(
     member: KernelMember,
-    source: Source,
-    moments: Moments,
+    task: Task,
     normal_scores: NormalScores,
     sample: Sample,
     validation: Sample,
     held_out: HeldOutRows,
 ) -> KernelMember:
-    """The member's metric on a larger basis, fitted to every row of the source.
+    """The member's metric on a larger basis, fitted to every row of the task.
 
     The ridge and the held-out scores come from the sums without the validation rows.
     """
+    moments, source = task.moments, task.data.source
+    assert source is not None
     proportions = moments.weights / moments.weights.sum()
     held_keys = validation.keys[validation.folds != EVERY_FOLD]
     start = member.expansions[-1]
@@ -110,7 +117,8 @@ def refit_to_all_rows(
         normal_scores, start.metric, centers, moments.classes, proportions, held_keys
     )
     training, held = source.reduce(accumulate, operator.add)
-    m, mean_weight = len(centers), moments.weights.sum() / moments.counts.sum()
+    m = len(centers)
+    mean_weight = task.data.require_folds().class_weights.sum() / len(sample.codes)
     penalty = mean_weight * kernel(centers, centers)
     validation_basis = kernel(start.metric.embed(validation.X), centers)
 
@@ -118,8 +126,7 @@ def refit_to_all_rows(
         matrix = sums[:m, :m] + RIDGES[ridge] * penalty
         # Centers that nearly coincide would make the matrix singular in floating point.
         matrix.flat[:: m + 1] += 1e-14 * matrix.trace()
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        return np.asarray(cho_solve(factor, sums[:m, m:], check_finite=False))
+        return solve_positive(matrix, sums[:m, m:])
 
     @cache
     def validate(ridge: int) -> tuple[float, Array]:

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.linalg import eigh
 
 from discrim.covariance.screening import screen_features
-from discrim.densities.kernel import LEAST_SQUARED_DISTANCE, KernelMachine
-from discrim.densities.typicality import DistanceCalibration
+from discrim.densities.kernel import KernelMachine
 from discrim.errors import DataError, Keyword, Note
 from discrim.methods.flexible.basis import MOST_CENTERS, refit_to_all_rows
-from discrim.methods.flexible.members import KernelMember, MemberFitter
+from discrim.methods.flexible.distances import held_out_distances
+from discrim.methods.flexible.members import KernelMember, MemberFitter, class_means
 from discrim.methods.flexible.sample import (
     Sample,
     Split,
@@ -20,9 +20,9 @@ from discrim.methods.flexible.stacking import HeldOutRows
 from discrim.methods.task import Task
 from discrim.model.calibration import fit_probability_calibration
 from discrim.model.model import Model
-from discrim.resampling.splitter import EVERY_FOLD
-from discrim.rules.kernel import KernelRule, NormalScores, squared_distances
+from discrim.rules.kernel import KernelRule, NormalScores
 from discrim.util.arrays import Array
+from discrim.util.threads import serial_blas
 
 _NOT_VALIDATED = Note(
     "not-validated",
@@ -39,7 +39,7 @@ def flexible(task: Task) -> Model:
         )
     moments, folds = task.moments, task.data.require_folds()
     proportions = moments.weights / moments.weights.sum()
-    raw = distinct_rows(folds, moments.weights, task.settings["seed"])
+    raw = distinct_rows(folds, moments, task.settings["seed"])
     normal_scores = fit_normal_scores(raw, screen_features(moments).used)
     sample = raw._replace(X=normal_scores.transform(raw.X))
 
@@ -50,7 +50,7 @@ def flexible(task: Task) -> Model:
         splits.append(Split(sample, sample.take(np.arange(0))))
     else:
         splits = splits[:1]
-    held_out = HeldOutRows.of(splits, proportions)
+    held_out = HeldOutRows.of(splits, len(proportions))
     functions, scores, importances = _fit_functions(task, normal_scores, sample, splits, held_out)
 
     standardized = raw._replace(X=normal_scores.standardized(raw.X))
@@ -59,7 +59,7 @@ def flexible(task: Task) -> Model:
     estimate = KernelMachine(
         moments.means,
         functions,
-        *_canonical_axes(functions, raw.at_most(MOST_CENTERS)),
+        *_canonical_axes(functions, raw.at_most(MOST_CENTERS), scores, held_out),
         prototypes.X,
         np.bincount(prototypes.codes),
     )
@@ -67,7 +67,7 @@ def flexible(task: Task) -> Model:
         probabilities=fit_probability_calibration(
             scores, held_out.codes, held_out.weights, proportions
         ),
-        distances=_held_out_distances(standardized, prototypes),
+        distances=held_out_distances(standardized, prototypes, normal_scores.gains > 0),
     )
 
 
@@ -79,18 +79,17 @@ def _fit_functions(
     held_out: HeldOutRows,
 ) -> tuple[KernelRule, Array, Array]:
     """The log likelihoods, the held-out log posteriors, and the importance of each column."""
-    moments, source = task.moments, task.data.source
-    proportions = moments.weights / moments.weights.sum()
+    proportions = task.moments.weights / task.moments.weights.sum()
     fitter = MemberFitter(splits, held_out, proportions, task.settings["seed"])
-    linear, linear_scores = fitter.linear()
-    members = list(fitter.kernels())
+    with serial_blas():  # The systems are small, and the two learned metrics take a thread each.
+        linear, linear_scores = fitter.linear()
+        members = list(fitter.kernels())
     importances = _importances(members[1])
     validation = splits[-1].validation
     if len(validation.codes):  # The last split is a fold, and not all the rows.
-        assert source is not None
         best = int(np.argmin([member.loss for member in members]))
         members[best] = refit_to_all_rows(
-            members[best], source, moments, normal_scores, sample, validation, held_out
+            members[best], task, normal_scores, sample, validation, held_out
         )
     log_proportions = np.log(proportions)
     member_scores = [linear_scores, *(member.scores for member in members)]
@@ -110,37 +109,29 @@ def _importances(diagonal: KernelMember) -> Array:
     return np.asarray(variances / (variances.sum() or 1))
 
 
-def _canonical_axes(functions: KernelRule, rows: Sample) -> tuple[Array, Array, Array, Array]:
-    """Fisher's center and axes for the functions' values, the class means, and their variances."""
-    values, shares = functions.evaluate(rows.X), rows.weights / rows.weights.sum()
-    center, n_classes = shares @ values, values.shape[1]
-    values -= center
-    members = np.equal.outer(np.arange(n_classes), rows.codes) * shares
-    proportions = members.sum(axis=1)
-    means = members @ values / proportions[:, None]
+def _canonical_axes(
+    functions: KernelRule, rows: Sample, scores: Array, held_out: HeldOutRows
+) -> tuple[Array, Array, Array, Array]:
+    """Fisher's center and axes for the functions' values, the class means, and their variances.
+
+    The covariance within classes is that of the held-out scores, since a kernel may interpolate
+    its training rows.
+    """
+    n_classes = functions.n_outputs
+    proportions = np.bincount(rows.codes, rows.weights) / rows.weights.sum()
+    means = class_means(functions.evaluate(rows.X), rows.codes, rows.weights, n_classes)
+    center = proportions @ means
+    means -= center
+    codes, shares = held_out.codes, held_out.weights / held_out.weights.sum()
+    residuals = scores - class_means(scores, codes, shares, n_classes)[codes]
     # Only the differences between a row's functions have a meaning.
     contrasts = eigh(np.ones((n_classes, n_classes)))[1][:, :-1]
     between = np.sqrt(proportions)[:, None] * means @ contrasts
-    within = np.sqrt(shares)[:, None] * (values - means[rows.codes]) @ contrasts
-    floor = 1e-9 * (np.square(between).sum() or 1) * np.eye(n_classes - 1)
+    within = np.sqrt(shares)[:, None] * residuals @ contrasts
+    # The floor serves where there are fewer held-out rows than classes.
+    floor = (1e-3 * np.square(within).sum() / n_classes + 1e-9) * np.eye(n_classes - 1)
     variances, vectors = eigh(between.T @ between, within.T @ within + floor)
     axes = contrasts @ vectors[:, ::-1]
     # On each axis, the first class lies on the negative side.
     axes *= np.where(means[0] @ axes > 0, -1, 1)
     return center, axes, means @ axes, variances[::-1].clip(0)
-
-
-def _held_out_distances(rows: Sample, prototypes: Sample) -> DistanceCalibration | None:
-    """Each row's distance to the nearest prototype of its class that is independent of it."""
-    distances, codes = [], []
-    for k in np.unique(rows.codes):
-        own, centers = rows.take(rows.codes == k), prototypes.take(prototypes.codes == k)
-        own = own.take(np.arange(min(len(own.codes), MOST_CENTERS)))
-        dependent = np.equal.outer(own.keys, centers.keys) & (own.folds != EVERY_FOLD)[:, None]
-        squared = squared_distances(own.X, centers.X)
-        nearest = squared.min(axis=1, where=~dependent, initial=np.inf)
-        distances.append(np.sort(nearest[nearest < np.inf]).clip(LEAST_SQUARED_DISTANCE))
-        codes.append(np.full(len(distances[-1]), k))
-    if not any(map(len, codes)):
-        return None
-    return DistanceCalibration(np.concatenate(distances), np.concatenate(codes))

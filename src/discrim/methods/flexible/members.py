@@ -4,10 +4,10 @@ Every step, the learning of metrics included, is repeated in each split. So no v
 shaped the fit that scores it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import NamedTuple
+from functools import cache, cached_property, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, eigh
@@ -17,19 +17,21 @@ from discrim.methods.flexible.stacking import HeldOutRows, descend
 from discrim.rules.base import LinearRule
 from discrim.rules.kernel import KernelExpansion, KernelMetric, kernel
 from discrim.util.arrays import Array
+from discrim.util.threads import parallel_map
 
 #: Penalties on the squared norm of the functions, for rows of mean weight 1.
 RIDGES = (0.003, 0.03, 0.15, 0.6, 2.5)
 #: Multiples of the mean variance that are added to the linear discriminant's covariance.
 _SHRINKAGES = (0.001, 0.01, 0.1, 0.3, 1.0, 3.0)
-#: How often a metric is learned from the fit before it.
-_ROUNDS = 2
 #: Full metrics and covariances are estimated within this many principal components.
 _MOST_COMPONENTS = 400
 #: Gradients are averaged over this many rows.
 _GRADIENT_ROWS = 300
 #: Among more classes than this, their functions are mixed at random into this many.
 _MOST_GRADIENTS = 8
+
+#: From gradients to a metric.
+_MetricRule: TypeAlias = Callable[[Array], KernelMetric]
 
 
 class KernelMember(NamedTuple):
@@ -47,8 +49,10 @@ def centered_indicators(codes: Array, proportions: Array) -> Array:
     return np.asarray(np.equal.outer(codes, np.arange(len(proportions))) - proportions)
 
 
-def _mean_one(weights: Array) -> Array:
-    return np.asarray(weights / weights.mean())
+def class_means(X: Array, codes: Array, weights: Array, n_classes: int) -> Array:
+    """The weighted mean of each class, or zero for a class with no rows."""
+    members = np.where(np.equal.outer(np.arange(n_classes), codes), weights, 0)
+    return np.asarray(members / np.maximum(members.sum(axis=1, keepdims=True), 1e-300) @ X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +90,7 @@ class MemberFitter:
 
     def _linear_path(self, rows: Sample) -> list[LinearRule]:
         X, shares = rows.X @ self._components, rows.weights / rows.weights.sum()
-        members = np.equal.outer(np.arange(len(self.proportions)), rows.codes) * shares
-        means = members @ X / np.maximum(members.sum(axis=1), 1e-300)[:, None]
+        means = class_means(X, rows.codes, shares, len(self.proportions))
         residuals = (X - means[rows.codes]) * np.sqrt(shares)[:, None]
         variances, axes = eigh(residuals.T @ residuals)
         means, axes = means @ axes, self._components @ axes
@@ -102,17 +105,24 @@ class MemberFitter:
         """The fits under the Euclidean metric, under a diagonal one, and under a full one."""
         euclidean = KernelMetric(np.ones(len(self._components)))
         first = self._regress([euclidean] * len(self.splits), len(RIDGES) // 2)
-        diagonal = full = first
-        for _ in range(_ROUNDS):
-            gradients = self._gradients(diagonal)
-            others = gradients if full is diagonal else self._gradients(full)
-            diagonal = self._regress([_diagonal_metric(g) for g in gradients], diagonal.ridge)
-            full = self._regress([_full_metric(g, self._components) for g in others], full.ridge)
+        gradients = self._gradients(first.expansions)
+
+        def learned(metric_of: _MetricRule) -> KernelMember:
+            """Two rounds: a fit under the metric of the first fit gives the metric that is kept."""
+            systems = self._systems([metric_of(g) for g in gradients])
+            fits = [system.solve(RIDGES[first.ridge]) for system in systems]
+            return self._regress([metric_of(g) for g in self._gradients(fits)], first.ridge)
+
+        full_metric: _MetricRule = partial(_full_metric, components=self._components)
+        diagonal, full = parallel_map(learned, [_diagonal_metric, full_metric])
         return first, diagonal, full
 
-    def _regress(self, metrics: Sequence[KernelMetric], start: int) -> KernelMember:
+    def _systems(self, metrics: Sequence[KernelMetric]) -> "list[_System]":
         pairs = zip(self.splits, metrics, strict=True)
-        systems = [_System(split, metric, self.proportions) for split, metric in pairs]
+        return [_System(split, metric, self.proportions) for split, metric in pairs]
+
+    def _regress(self, metrics: Sequence[KernelMetric], start: int) -> KernelMember:
+        systems = self._systems(metrics)
         validated = [system for system in systems if len(system.validation_basis)]
 
         @cache
@@ -127,8 +137,8 @@ class MemberFitter:
         others = [system.solve(RIDGES[best.ridge]) for system in systems[len(validated) :]]
         return best._replace(expansions=best.expansions + others)
 
-    def _gradients(self, member: KernelMember) -> list[Array]:
-        return [_gradients(expansion, self.seed) for expansion in member.expansions]
+    def _gradients(self, expansions: Sequence[KernelExpansion]) -> list[Array]:
+        return [_gradients(expansion, self.seed) for expansion in expansions]
 
 
 class _System:
@@ -136,7 +146,7 @@ class _System:
 
     def __init__(self, split: Split, metric: KernelMetric, proportions: Array) -> None:
         rows = split.training
-        self.weights = _mean_one(rows.weights)
+        self.weights = rows.weights / rows.weights.mean()
         self.metric = _with_unit_bandwidth(metric, rows.X, self.weights)
         self.centers = self.metric.embed(rows.X)
         self.gram = kernel(self.centers, self.centers)
@@ -147,8 +157,13 @@ class _System:
         matrix = self.gram.copy()
         # The floor keeps the matrix positive definite where a few rows have nearly all the weight.
         matrix.flat[:: len(matrix) + 1] += np.maximum(ridge / self.weights, 1e-8)
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-        return KernelExpansion(self.metric, self.centers, cho_solve(factor, self.targets))
+        return KernelExpansion(self.metric, self.centers, solve_positive(matrix, self.targets))
+
+
+def solve_positive(matrix: Array, targets: Array) -> Array:
+    """Solve a positive definite system, whose matrix is overwritten."""
+    factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, targets, check_finite=False))
 
 
 def _with_unit_bandwidth(metric: KernelMetric, rows: Array, weights: Array) -> KernelMetric:
@@ -165,10 +180,11 @@ def _gradients(expansion: KernelExpansion, seed: int) -> Array:
     rows = centers[:: max(1, len(centers) // _GRADIENT_ROWS)]
     values = kernel(rows, centers)
     # With k = 1 / (1 + r), the gradient of k is (center − row) k² / r.
-    slopes = values**3 / (1 - values)
+    slopes = values * np.square(values) / (1 - values)
     n_classes = coefficients.shape[1]
     if n_classes <= _MOST_GRADIENTS:
-        mixtures = np.repeat(np.eye(n_classes)[:, None], len(rows), axis=1)
+        # The functions of two classes differ only in sign.
+        mixtures = np.eye(1 if n_classes == 2 else n_classes, n_classes)[:, None]
     else:
         mixtures = np.random.default_rng(seed).normal(size=(_MOST_GRADIENTS, len(rows), n_classes))
     parts = []

@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from discrim.backends.encoding import encode
+from discrim.data.schema import Schema
 from discrim.data.sources import Batch, row_weights
+from discrim.moments import Moments
 from discrim.resampling.folds import Folds
 from discrim.resampling.splitter import EVERY_FOLD, hashed_folds, row_hashes
 from discrim.rules.kernel import NormalScores
@@ -19,6 +21,10 @@ MOST_VALIDATION_ROWS = 2000
 #: Once this many rows have been held out, the remaining folds are not worth their time.
 _ENOUGH_VALIDATION_ROWS = 800
 _N_KNOTS = 33
+#: A tie has at least this weight, on a grid with at most so many cells for each distinct row.
+_FEWEST_TIED, _CELLS_PER_ROW = 5, 10
+#: The scale of a constant column, under which no value of it counts.
+_IGNORED = 1e300
 
 
 class Sample(NamedTuple):
@@ -65,7 +71,7 @@ def unit_keys(batch: Batch) -> Array:
     return hashed_folds(batch, row_hashes(batch, encode(batch.y, batch.X), 0), 1 << 62, 0)
 
 
-def distinct_rows(folds: Folds, class_weights: Array, seed: int) -> Sample:
+def distinct_rows(folds: Folds, moments: Moments, seed: int) -> Sample:
     """The folds' rows of positive weight, each once, with the class weights of all the data."""
     kept = np.flatnonzero(row_weights(folds.rows))
     rows, assignment = folds.rows[kept], folds.assignment[kept]
@@ -79,7 +85,29 @@ def distinct_rows(folds: Folds, class_weights: Array, seed: int) -> Sample:
     weights, rows = np.bincount(copies, row_weights(rows)), rows[first]
     codes = rows.y.values.astype(np.intp)
     sample = Sample(rows.X.dense(), codes, weights, assignment[first], unit_keys(rows))
-    return sample.with_class_weights(class_weights)
+    if rows.groups is None:
+        sample = _with_ties(sample, moments.schema, folds.n_folds)
+    return sample.with_class_weights(moments.weights)
+
+
+def _with_ties(sample: Sample, schema: Schema, n_folds: int) -> Sample:
+    """The sample, in whose folds only the rows that a new sample would repeat are ties.
+
+    A kernel recalls a row that it has seen, so it must not be validated on mere copies or weights.
+    Rows recur by chance only if they fill much of the grid of their columns' values. There, a
+    frequent row that also occurs in another class is no copy either.
+    """
+    tied = sample.folds == EVERY_FOLD
+    if not (frequent := sample.weights >= _FEWEST_TIED).any():
+        return sample
+    steps = np.count_nonzero(np.diff(np.sort(sample.X, axis=0), axis=0), axis=0)
+    log_cells = np.log1p(list(schema.by_column(steps).values())).sum()
+    if log_cells > np.log(_CELLS_PER_ROW * len(tied)):
+        dealt = np.argsort(np.argsort(sample.codes, kind="stable")) % n_folds
+        return sample._replace(folds=np.where(tied, dealt, sample.folds))
+    _, cells, n_classes = np.unique(sample.X, axis=0, return_inverse=True, return_counts=True)
+    shared = frequent & (n_classes[cells] > 1)
+    return sample._replace(folds=np.where(shared, EVERY_FOLD, sample.folds))
 
 
 def validation_splits(sample: Sample, n_folds: int) -> list[Split]:
@@ -109,7 +137,7 @@ def fit_normal_scores(sample: Sample, used: Array) -> NormalScores:
     """
     shares = sample.weights / sample.weights.sum()
     d = sample.X.shape[1]
-    means, scales, gains = sample.X[0].copy(), np.ones(d), np.zeros(d)
+    means, scales, gains = sample.X[0].copy(), np.full(d, _IGNORED), np.zeros(d)
     knots, scores = np.zeros((d, _N_KNOTS)), np.zeros((d, _N_KNOTS))
     for j in used:
         values, positions = np.unique(sample.X[:, j], return_inverse=True)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from discrim.methods.flexible.sample import Split
+from discrim.resampling.splitter import EVERY_FOLD
 from discrim.util.arrays import Array
 
 #: The penalty, in units of log likelihood, that draws the stacking weights toward each other.
@@ -19,16 +20,17 @@ class HeldOutRows:
     """The labels of the validation rows of some splits, in order."""
 
     codes: Array
-    #: They add up to the number of observations.
+    #: They add up to the number of observations. Only a tie counts for more than one.
     weights: Array
     n_classes: int
 
     @classmethod
-    def of(cls, splits: Sequence[Split], class_weights: Array) -> "HeldOutRows":
+    def of(cls, splits: Sequence[Split], n_classes: int) -> "HeldOutRows":
         """The rows of these splits."""
         codes = np.concatenate([split.validation.codes for split in splits])
         weights = np.concatenate([split.validation.weights for split in splits])
-        return cls(codes, weights * max(1, len(weights) / weights.sum()), len(class_weights))
+        tied = np.concatenate([split.validation.folds for split in splits]) == EVERY_FOLD
+        return cls(codes, weights * np.where(tied, weights, 1).sum() / weights.sum(), n_classes)
 
     @cached_property
     def _targets(self) -> Array:
