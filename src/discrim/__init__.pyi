@@ -17,6 +17,7 @@ from .evaluation import cross_validate as cross_validate
 from .evaluation import leave_one_out as leave_one_out
 from .evaluation import separability as separability
 from .evaluation.separation import Separability as Separability
+from .exporting.targets import export as export
 from .fitting.fit import fit as fit
 from .fitting.merging import merge as merge
 from .fitting.merging import update as update

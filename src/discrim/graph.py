@@ -135,8 +135,8 @@ class Node:
 
     def clip(self, low: "Operand | None" = None, high: "Operand | None" = None) -> "Node":
         """The elements, limited to a range. A missing one stays missing."""
-        result = self if low is None else where(self < low, low, self)
-        return result if high is None else where(result > high, high, result)
+        capped = self if high is None else where(self > high, high, self)
+        return capped if low is None else where(self < low, low, capped)
 
     def take(self, positions: Array | Sequence[int]) -> "Node":
         """Some elements of a single group. A matrix of positions gives a group for each row."""

@@ -7,6 +7,7 @@ import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
 from discrim import __version__
+from discrim.cli.export import export
 from discrim.cli.fit import fit
 from discrim.cli.geometry import boundary, plot
 from discrim.cli.messages import guarded
@@ -74,7 +75,7 @@ def _discrim(
     """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
 
 
-for _command in (fit, predict, report, show, boundary, plot, merge):
+for _command in (fit, predict, report, show, boundary, plot, merge, export):
     # Left to itself, Typer cuts a summary short to fit one line.
     _summary = (_command.__doc__ or "").partition("\n")[0]
     app.command(cls=_Command, short_help=_summary)(flattened(guarded(_command)))

@@ -119,7 +119,7 @@ def predict(
     output = None if str(output) == "-" else output
     for path in (output, *of_scenes.keywords().values()):
         check_output(path if isinstance(path, Path) else None, [model_file, *data, layout.labels])
-    model = _adjusted(discrim.load(model_file), priors, costs)
+    model = adjusted(discrim.load(model_file), priors, costs)
     limits: dict[str, Any] = {"reject": reject, "max_distance": max_distance}
     found: Any
     if scenes.is_scene(data, output):
@@ -138,7 +138,8 @@ def predict(
         tell(f"Wrote {output}.")
 
 
-def _adjusted(model: "Model", priors: str | None, costs: str | None) -> "Model":
+def adjusted(model: "Model", priors: str | None, costs: str | None) -> "Model":
+    """The model under the values of --priors and --costs."""
     if priors is not None:
         model = model.with_priors(values.priors(priors, model.classes))
     return model if costs is None else model.with_costs(values.matrix(costs, "--costs"))

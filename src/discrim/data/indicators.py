@@ -11,6 +11,7 @@ from discrim.data.levels import Indicator, sorted_levels
 from discrim.data.matrix import Matrix
 from discrim.data.schema import Schema, Transform
 from discrim.errors import Unsupported
+from discrim.graph import Node, concatenate, where
 from discrim.util.arrays import Array
 from discrim.util.records import Sizes, ensure
 
@@ -74,6 +75,21 @@ class Indicators(Transform, tag="Indicators"):
             result[known, codes[known] + (features.start - first)] = 1
             result[codes == n_levels, features] = self.unseen[features]
         return result
+
+    def lower(self, x: Node) -> Node:
+        n_features = self.outputs.n_features
+        # For each feature: its column, the code that it indicates, and that of an unseen level.
+        columns, (own, unseen) = np.zeros(n_features, np.intp), np.zeros((2, n_features))
+        columns[self.numeric[1]] = self.numeric[0]
+        for column, features, first, n_levels in self.factors:
+            columns[features], unseen[features] = column, n_levels
+            own[features] = np.arange(first, n_levels)
+        is_indicator = self.outputs.is_indicator
+        order = is_indicator.argsort(stable=True)
+        codes = x.take(columns[is_indicator])
+        known = where(codes.equals(own[is_indicator]), 1, 0)
+        indicators = where(codes.equals(unseen[is_indicator]), self.unseen[is_indicator], known)
+        return concatenate([x.take(self.numeric[0]), indicators]).take(order.argsort())
 
     def inverse(self, rows: Array) -> Array:
         raise Unsupported(

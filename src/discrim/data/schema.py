@@ -177,7 +177,7 @@ class Transform(Record, ABC):
 
     def lower(self, x: Node) -> Node:
         """`transform` for one row, as a graph for export."""
-        raise Unsupported(f"The preprocessing step {self.tag} cannot be exported.")
+        raise Unsupported(f"The preprocessing step {type(self).__name__} cannot be exported.")
 
     def output_for(self, column: str) -> str:
         """The name of the feature that stands for a column, where there is just one."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.densities.base import Canonical, Capability, Estimate
+from discrim.graph import Node
 from discrim.rules.base import LinearRule, Rule
 from discrim.rules.kernel import KernelRule, squared_distances
 from discrim.util.arrays import AnyArray, Array, on_device, to_device_like
@@ -70,6 +71,14 @@ class KernelMachine(Estimate, tag="KernelMachine"):
             z = self.functions.normal_scores.standardized(values)
             result[rows] = np.minimum.reduceat(squared_distances(z, self.prototypes), starts, 1)
         return np.maximum(result, LEAST_SQUARED_DISTANCE)
+
+    def lower(self, x: Node) -> Node:
+        scaling, counts = self.functions.normal_scores, self.prototype_counts[:, None]
+        z = ((x - scaling.means) / scaling.scales).named("z")
+        # A class with fewer prototypes than the others repeats its last.
+        members = np.cumsum(counts, 0) - counts + np.minimum(np.arange(counts.max()), counts - 1)
+        closeness = -(z - self.prototypes).square().sum()
+        return (-closeness.take(members).max()).clip(LEAST_SQUARED_DISTANCE)
 
     def distances(self, X: Matrix, dtype: Any = np.float64) -> AnyArray:
         return _beside(X, np.sqrt(self._nearest(X)).astype(dtype))

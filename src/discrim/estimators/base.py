@@ -126,6 +126,24 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = (self.missing or default) == "use"
         return tags
 
+    def onnx_parser(self) -> None:
+        """skl2onnx calls this first. None leaves it the usual outputs of a classifier."""
+        from discrim.exporting.converter import register
+
+        register(type(self))
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """For skl2onnx: the function that declares the outputs."""
+        from discrim.exporting.converter import set_shapes
+
+        return set_shapes
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """For skl2onnx: the function that adds the operators."""
+        from discrim.exporting.converter import convert
+
+        return convert
+
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
 

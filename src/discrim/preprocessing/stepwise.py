@@ -15,6 +15,7 @@ from discrim.data.matrix import EPSILON_64
 from discrim.data.schema import Schema, Transform
 from discrim.densities.gaussian import Gaussians
 from discrim.errors import DataError, warn
+from discrim.graph import Node, where
 from discrim.moments import Moments, check_two_classes
 from discrim.registry import integer
 from discrim.resampling.folds import TrainingSet
@@ -133,6 +134,10 @@ class ColumnSelection(Transform, tag="ColumnSelection"):
 
     def transform(self, rows: Array) -> Array:
         return rows[:, self.columns] if len(self.columns) else np.ones((len(rows), 1))
+
+    def lower(self, x: Node) -> Node:
+        # Even the constant is a function of the row, so that a batch gets one for each.
+        return x.take(self.columns) if len(self.columns) else where(x.take([0]).isnan(), 1, 1)
 
 
 def select(settings: Settings, data: TrainingSet) -> TrainingSet:

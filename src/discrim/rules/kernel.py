@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from discrim.data.matrix import gen_batches
+from discrim.graph import Node, where
 from discrim.rules.base import Rule
 from discrim.util.arrays import Array
 from discrim.util.records import Record, Sizes, ensure
@@ -80,6 +81,18 @@ class NormalScores(Record, tag="NormalScores"):
             mapped[..., j] += np.interp(z[..., j], knots, scores)
         return np.asarray(mapped)
 
+    def lower(self, x: Node) -> Node:
+        """`transform`, as a graph for export. The interpolation is a sum over its segments."""
+        z = ((x - self.means) / self.scales).named("z")
+        half = abs(z) / 2
+        asinh = (half + (1 + half.square()).sqrt()).log() * where(z < 0, -self.gains, self.gains)
+        starts, ends = self.knots[:, :-1], self.knots[:, 1:]
+        slopes = np.diff(self.scores) / np.where(ends > starts, ends - starts, np.inf)
+        by_column = z.take(np.arange(z.width)[:, None])
+        rises: Node = (by_column.clip(starts, ends) - starts) * slopes
+        mapped: Node = asinh + rises.sum() + self.scores[:, 0]
+        return mapped.named("normal_scores")
+
 
 @dataclass(frozen=True, eq=False)
 class KernelMetric(Record, tag="KernelMetric"):
@@ -122,6 +135,13 @@ class KernelExpansion(Record, tag="KernelExpansion"):
         lifted = _lifted_rows(self.metric.embed(rows))
         return np.asarray(sum(_radial(lifted @ tile) @ coef for tile, coef in self._tiles))
 
+    def lower(self, x: Node) -> Node:
+        """`evaluate`, as a graph for export."""
+        scaled, axes = x * self.metric.scales, self.metric.axes
+        embedded = (scaled if axes is None else scaled @ axes).named("embedded")
+        distances = ((embedded - self.centers).square().sum() + SMOOTHING).sqrt()
+        return (1 / (1 + distances)).named("kernel") @ self.coefficients
+
     def scaled(self, factor: float) -> "KernelExpansion":
         """A multiple of the functions."""
         return replace(self, coefficients=factor * self.coefficients)
@@ -146,6 +166,11 @@ class KernelRule(Rule, tag="KernelRule"):
         for expansion in self.expansions:
             scores += expansion.evaluate(mapped)
         return np.asarray(scores)
+
+    def lower(self, x: Node) -> Node:
+        mapped = self.normal_scores.lower(x)
+        terms = (expansion.lower(mapped) for expansion in self.expansions)
+        return sum(terms, start=mapped @ self.weights) + self.bias
 
     def projected(self, center: Array, axes: Array) -> "KernelRule":
         """The rule whose scores are (g − center) axes."""

@@ -1,0 +1,1 @@
+"""Export: a model is lowered once to a graph of operations, and each target prints that graph."""
