@@ -60,6 +60,11 @@ RECIPES = {name: Recipe(name) for name, spec in METHODS.items() if spec.can_hold
     "selected": Recipe("lda", {"select": True}, (30, 8, 2)),
     "none selected": Recipe("lda", {"select": {"enter": 1e-300}}, (20, 2, 2)),
     "categories": Recipe("auto", columns="categories"),
+    "power": Recipe("qda", {"preprocess": "power"}, columns="skewed"),
+    "power and categories": Recipe("lda", {"preprocess": "power"}, columns="categories"),
+    "snv": Recipe("lda", {"preprocess": "snv"}, (20, 6, 2)),
+    "flagged gaps": Recipe("auto", shape=(100, 3, 2), columns="gaps"),
+    "filled gaps": Recipe("flexible", {"preprocess": "snv"}, (25, 4, 2), "gaps"),
     "costs": Recipe("qda", {"costs": COSTS}, (20, 3, 3)),
     "zero prior": Recipe("lda", {"priors": [0, 0.3, 0.7]}, (20, 3, 3)),
     "calibrated, with new priors": Recipe(
@@ -100,14 +105,14 @@ def case(name):
     if recipe.columns == "constant":
         columns.insert(1, np.ones(len(X)))
     if recipe.columns == "gaps":
-        columns[0][rng.random(len(X)) < 0.1 + 0.3 * (y == 0)] = np.nan
+        columns[0][rng.random(len(X)) < 0.05 + 0.5 * (y == 0)] = np.nan
     if recipe.columns == "categories":
         columns[1:1] = categorical_columns(y, rng)
     frame = pl.DataFrame(dict(zip(rng.permutation(AWKWARD).tolist(), columns, strict=False)))
     texts = [
         f"{text}{k // 16 or ''}" for k, text in enumerate(rng.permutation(AWKWARD).tolist() * 4)
     ]
-    labels = np.array(texts)[y] if rng.random() < 0.7 else 2 * y - 1
+    labels = np.array(texts)[y] if rng.random() < 0.7 else rng.choice([y, 2 * y - 1])
     # Each class gives its first n rows to the fit.
     is_training = np.array([np.count_nonzero(y[:i] == k) < n for i, k in enumerate(y)])
     model = quiet_fit(
@@ -126,9 +131,10 @@ def categorical_columns(y, rng):
 def assert_agree(answers, model, frame, tolerance=1e-9, **limits):
     """The answers are the model's own. A row that it decides from some features may get none."""
     expected = model.classify(frame, **limits)
+    is_partial = model.classify(frame).status == "partial"
     assert len(answers) == len(frame)
     for i, (answer, status) in enumerate(zip(answers, expected.status, strict=True)):
-        if status == "missing" or (status == "partial" and answer.label is None):
+        if status == "missing" or (is_partial[i] and answer.label is None):
             assert (answer.label, answer.probabilities, bool(answer.rejected)) == (
                 None,
                 None,

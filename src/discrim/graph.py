@@ -145,6 +145,14 @@ class Node:
             return self
         return Node("take", (self,), (table.shape[0], table.shape[1]), table)
 
+    def put(self, positions: Array, values: "Node") -> "Node":
+        """A single group, with other values at some positions, which are in ascending order."""
+        if len(positions) == self.width:
+            return values
+        sources = np.arange(self.width)
+        sources[positions] = self.width + np.arange(len(positions))
+        return concatenate([self, values]).take(sources)
+
     def sum(self) -> "Node":
         """The sum of each group, as one group: (G, w) becomes (1, G)."""
         return Node("sum", (self,), (1, self.shape[0]))

@@ -53,10 +53,16 @@ def test_what_a_target_cannot_hold_is_refused_with_the_reason(tmp_path):
         return quiet_fit(pl.DataFrame(X, schema=names), y, "lda")
 
     X, y = blobs(10, 2)
+    dense = discrim.from_gaussians(np.random.default_rng(0).random((400, 400)), 1)
     by_function = discrim.from_templates([[0], [1]], metric=lambda a, b: abs(a - b).sum())
     for model, name, options, message in [
         (by_function, "m.h", {}, "metric is a function"),
-        (discrim.from_gaussians(np.eye(400), 1), "m.sql", {}, "too large for SQL.* terms"),
+        (
+            dense,
+            "m.sql",
+            {},
+            "too large for SQL.* terms",
+        ),
         (discrim.from_gaussians(np.eye(2, 1600), 1), "m.sql", {}, "too large for SQL.* columns"),
         (named("a", "A"), "m.sql", {}, "'A' has the same name"),
         (named("a", "probability"), "m.sql", {}, "'probability' has the same name"),

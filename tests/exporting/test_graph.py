@@ -29,10 +29,10 @@ def descendants(kind):
         yield from descendants(child)
 
 
-def test_every_rule_and_transform_can_be_lowered():
+def test_every_stored_rule_and_transform_can_be_lowered():
     import_all()
     for base in (Rule, Transform):
-        assert [kind for kind in descendants(base) if kind.lower is base.lower] == []
+        assert [kind for kind in descendants(base) if kind.tag and kind.lower is base.lower] == []
 
 
 def test_every_estimate_with_distances_can_lower_them():

@@ -26,11 +26,17 @@ def with_bad_cells(found):
     return columns
 
 
-@pytest.mark.parametrize("name", ["lda", "chebyshev", "flexible", "perceptron"])
+@pytest.mark.parametrize("name", ["lda", "chebyshev", "power", "perceptron"])
 def test_a_row_with_a_missing_or_infinite_cell_gets_no_answer(target, name, tmp_path):
     *bad, sound = target(case(name).model, with_bad_cells(case(name)), tmp_path)
     assert {(answer.label, answer.probabilities) for answer in bad} == {(None, None)}
     assert sound.label == case(name).model.predict(case(name).frame[0])[0]
+
+
+def test_a_model_that_fills_missing_cells_does_not_fill_infinite_ones(target, tmp_path):
+    found = case("flexible")
+    answers = target(found.model, with_bad_cells(found), tmp_path)
+    assert [answer.label is not None for answer in answers[:3]] == [True, False, False]
 
 
 @pytest.mark.parametrize("name", ["lda", "zero prior", "perceptron"])

@@ -128,8 +128,8 @@ class Loops:
         elif node.operation == "max":
             start, step = self.syntax.literal(-np.inf), f"{result} = {self._max(result, term)};"
         else:
-            best = self._element(source, "0", "k")
-            search = self._for("j", width, [f"if (({term}) > {best}) k = j;"], "1", always=True)
+            rival, best = self._element(source, "0", "j"), self._element(source, "0", "k")
+            search = self._for("j", width, [f"if ({rival} > {best}) k = j;"], "1", always=True)
             found = f"{result} = {self.syntax.to_real.format('k')};"
             return _block("", [f"{self.syntax.counter} k = 0;", *search, found])
         return self._for("g", groups, [f"{result} = {start};", *self._for("j", width, [step])])

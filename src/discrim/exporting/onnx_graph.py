@@ -90,18 +90,28 @@ class OnnxBuilder:
             rewrites.append(split_centers)
         else:
             rewrites.append(distances_by_product)
-        outputs = simplified(rewritten(graph.outputs, *rewrites))
+        outputs = dict(simplified(rewritten(graph.outputs, *rewrites)))
+        # The index is `where(answered, argmax, -1)`, and is kept in integers here.
+        answered, best, _ = outputs.pop("index").arguments
+        (scores,) = best.arguments
         tensors: dict[Node, str] = {}
-        for node in in_order(outputs.values()):
+        for node in in_order([answered, scores, *outputs.values()]):
             arguments = [tensors[argument] for argument in node.arguments]
             tensors[node] = rows if node.operation == "input" else self._operation(node, arguments)
         results = {name: tensors[node] for name, node in outputs.items()}
-        flat = self.constant([-1], np.int64)
         if "rejected" in results:
-            results["rejected"] = self.add("Reshape", self.cast(results["rejected"], bool), flat)
-        index = self.add("Reshape", self.cast(results.pop("index"), np.int64), flat)
-        labels = label_table(graph.classes)
-        return {"label": self.add("Gather", self.constant(labels, labels.dtype), index)} | results
+            results["rejected"] = self._flattened(self.cast(results["rejected"], bool))
+        return {"label": self._label(graph, tensors[answered], tensors[scores])} | results
+
+    def _label(self, graph: ModelGraph, answered: str, scores: str) -> str:
+        best, labels = self.add("ArgMax", scores, axis=1), label_table(graph.classes)
+        index = self._flattened(self.add("Where", answered, best, self.constant(-1, np.int64)))
+        if labels.dtype.kind == "i" and graph.classes == list(range(len(graph.classes))):
+            return index
+        return self.add("Gather", self.constant(labels, labels.dtype), index)
+
+    def _flattened(self, column: str) -> str:
+        return self.add("Reshape", column, self.constant([-1], np.int64))
 
     def _operation(self, node: Node, arguments: list[str]) -> str:
         is_grouped = node.shape[0] > 1
@@ -123,8 +133,6 @@ class OnnxBuilder:
                 return self.add("Concat", *arguments, axis=1)
             case "sum" | "max":
                 return self._reduction(node, arguments[0])
-            case "argmax":
-                return self.cast(self.add("ArgMax", *arguments, axis=1), self.dtype)
             case "softmax":
                 return self.add("Softmax", *arguments, axis=1)
         return self.add(_OPERATORS[node.operation], *arguments)

@@ -63,6 +63,8 @@ def simplified(outputs: Outputs) -> Outputs:
 
 
 def _drop_identity(node: Node) -> Node:
+    if node.operation in ("sum", "max") and node.arguments[0].shape == (1, 1):
+        return node.arguments[0]
     identity = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}.get(node.operation)
     if identity is None:
         return node
@@ -98,7 +100,8 @@ def split_centers(node: Node) -> Node:
     if node.operation != "subtract" or node.arguments[1].operation != "constant":
         return node
     left, center = node.arguments[0], node.arguments[1].data
-    if not np.isfinite(center).all():
+    is_centered = any(earlier.operation == "subtract" for earlier in in_order([left]))
+    if is_centered or not np.isfinite(center).all():
         return node
     leading = center.astype(np.float32).astype(np.float64)
     result: Node = left - leading - (center - leading)

@@ -15,6 +15,7 @@ from discrim.data.labels import Labels
 from discrim.data.schema import Schema, Transform
 from discrim.data.sources import Batch, Source, concatenate_batches, rereadable, row_weights
 from discrim.errors import DataError, Keyword, Unsupported
+from discrim.graph import Node, where
 from discrim.resampling.folds import TrainingSet
 from discrim.resampling.splitter import row_hashes
 from discrim.settings import Settings
@@ -85,6 +86,16 @@ class StandardNormalVariate(_Rescaling, tag="StandardNormalVariate"):
         deviations = np.sqrt(np.vecdot(centered, centered)[:, None] / (sizes - 1))
         return np.where(usable, centered / np.where(deviations > 0, deviations, 1), rows)
 
+    def lower(self, x: Node) -> Node:
+        columns = np.flatnonzero(~self.inputs.is_indicator)
+        values = x.take(columns)
+        absent = values.isnan()
+        size = where(absent, 0, 1).sum()
+        shifted = values - where(absent, -np.inf, values).max()
+        centered = shifted - where(absent, 0, shifted).sum() / size.clip(1)
+        deviation = (where(absent, 0, centered).square().sum() / (size - 1).clip(1)).sqrt()
+        return x.put(columns, centered / where(deviation > 0, deviation, 1))
+
     def log_jacobian(self, rows: Array, used: Collection[str]) -> Array:
         raise Unsupported(
             "Standardizing each row discards its mean and scale, so this model has no density "
@@ -123,6 +134,12 @@ class PowerTransform(_Rescaling, tag="PowerTransform"):
         values = (_yeo_johnson(self._logs(rows), self.power) - self.mean) / self.deviation
         result[:, self.columns] = np.where(np.abs(given) <= MAX_MAGNITUDE, values, given)
         return result
+
+    def lower(self, x: Node) -> Node:
+        u = (x.take(self.columns) - self.origin) / self.unit
+        power, logs = where(u < 0, 2 - self.power, self.power), abs(u).log1p()
+        size = where(power > 0, (power * logs).expm1() / where(power > 0, power, 1), logs)
+        return x.put(self.columns, (where(u < 0, -size, size) - self.mean) / self.deviation)
 
     @np.errstate(all="ignore")
     def inverse(self, rows: Array) -> Array:
