@@ -96,6 +96,7 @@ def fit_table(
         update = as_model(update)
         spec = replace(spec, inputs=update.inputs)
         settings = update.settings
+        missing = missing or ("use" if update.takes_missing else None)
     text = update is not None and update.classes.dtype.kind in "OU"
     with training_files(
         path,
