@@ -279,4 +279,6 @@ def test_a_raw_table_serves_every_command():
         written["p_repaid"], model.predict_proba(pl.read_csv("loans.csv"))[:, 1]
     )
     assert written["LD1"].null_count() == 0
+    run("report loans.csv -l outcome -m lda --missing use --categorical housing --model r.npz")
+    assert discrim.load("r.npz").moments.counts.sum() == 400
     run("plot m.npz loans.csv -l outcome -o figure.png")

@@ -56,6 +56,7 @@ LEFT_OUT = [
     ("hour", [f"{n % 5}:30" for n in COUNT], "times"),
     ("day", [f"2020-01-0{n % 5 + 1}" for n in COUNT], "dates"),
     ("day", [f"0{n % 5 + 1}.02.2020" for n in COUNT], "dates"),
+    ("Visit date", 45_300 + COUNT % 17, "dates"),
     ("spare", [None] * N, "empty"),
 ]
 
@@ -270,7 +271,13 @@ def test_the_callers_marks_hold_in_every_column(read):
 
 @pytest.mark.parametrize(
     ("values", "code"),
-    [(50 + 10 * NOISE, -999), (NOISE, 9999), (COUNT % 5, 99), (40_000 + 9000 * NOISE, -99)],
+    [
+        (50 + 10 * NOISE, -999),
+        (NOISE, 9999),
+        (COUNT % 5, 99),
+        (COUNT % 5, -9),
+        (40_000 + 9000 * NOISE, -99),
+    ],
 )
 def test_a_customary_code_far_from_its_column_is_missing(read, values, code):
     cells = [*values[:-2], code, code]
@@ -282,7 +289,8 @@ def test_a_customary_code_far_from_its_column_is_missing(read, values, code):
 
 
 @pytest.mark.parametrize(
-    ("values", "code"), [(50 + 10 * NOISE, 99), (40 * NOISE, -99), (NOISE, 777), (0 * NOISE, 99)]
+    ("values", "code"),
+    [(50 + 10 * NOISE, 99), (40 * NOISE, -99), (NOISE, 777), (NOISE / 4, -9), (0 * NOISE, 99)],
 )
 def test_other_extreme_values_are_data(read, values, code):
     assert read({"z": np.array([*values[:-1], code])}).X["z"][-1] == code
@@ -345,3 +353,8 @@ def test_names_that_are_numbers_win_over_positions(tmp_path):
     pl.DataFrame(rows, names).with_columns(kind=np.arange(6) % 2).write_csv(tmp_path / "t.csv")
     for wanted, expected in [("10-12", names[5:8]), ("1-3", names[:3]), ("22-30", names[17:])]:
         assert read_table(tmp_path / "t.csv", "kind", features=wanted).features == (*expected,)
+
+
+def test_levels_that_differ_in_case(read):
+    with pytest.warns(DataWarning, match="levels 'Wet', 'wet' of 'soil' differ only in letter"):
+        read({"soil": ["wet", "dry", "Wet"] * (N // 3)})

@@ -151,3 +151,15 @@ def test_classic_tables_lose_no_row_and_no_cell(name):
     assert (table.X.shape, table.notes) == ((len(whole), whole.shape[1] - 1), ())
     empty = [column.is_nan() if column.dtype.is_float() else column.is_null() for column in table.X]
     np.testing.assert_array_equal(np.transpose(empty), whole.drop(columns="label").isna())
+
+
+def test_new_rows_with_other_spellings_new_levels_or_no_cells(tmp_path):
+    model = discrim.fit(FRAME["x", "color"], Y, "lda")
+    (tmp_path / "t.csv").write_text("tag,x,color\na,1,red\nb,1,RED\nc,1,pink\nd,,\n")
+    found = predict_table(model, tmp_path / "t.csv", tmp_path / "o.csv", probabilities=True)
+    written = pl.read_csv(tmp_path / "o.csv")
+    assert written["status"].to_list() == ["ok", "ok", "ok", "missing"]
+    expected = model.predict_proba(pl.DataFrame({"x": 1.0, "color": ["red", "red", "pink"]}))
+    assert_allclose(written["p_0"], [*expected[:, 0], np.nan])
+    assert [note.code for note in found.notes] == ["unseen-level"]
+    assert "level 'pink'" in found.notes[0]

@@ -260,14 +260,15 @@ def read_labels(column: pl.Series, notation: Notation, kept: Iterable[str] = ())
 def read_levels(column: pl.Series, notation: Notation, known: Sequence[str] = ()) -> Labels:
     """A categorical column, in which 3.0 is 3, and TRUE is True, however a file spells them.
 
-    A cell that spells one of the `known` levels is given as that level is.
+    A cell that spells one of the `known` levels, in any letter case, is given as that level is.
     """
-    spellings = {_level(level): level for level in known}
-    exact = set(known)
-    return _respelled(
-        read_labels(column, notation, known),
-        lambda cell: cell if cell in exact else spellings.get(level := _level(cell), level),
-    )
+    exact, loose = set(known), {_level(level).casefold(): level for level in known}
+
+    def spelled(cell: str) -> str:
+        level = cell if cell in exact else _level(cell)
+        return level if level in exact else loose.get(level.casefold(), level)
+
+    return _respelled(read_labels(column, notation, known), spelled)
 
 
 def _level(text: str) -> str:

@@ -123,16 +123,17 @@ class Extremes:
         """The codes that cannot be measurements.
 
         They lie more than twice the other values' range away from them, or are -99 or less where
-        nothing else is negative.
+        nothing else is negative. The small code -9 counts only where nothing else is negative.
         """
         low, high, size = self.others
         if size < FEWEST_BESIDE_CODE or low == high:
             return ()
-        return tuple(
-            code
-            for code in sorted(self.codes)
-            if max(low - code, code - high) > 2 * (high - low) or code <= -99 < 0 <= low
-        )
+
+        def is_far(code: float) -> bool:
+            distant = max(low - code, code - high) > 2 * (high - low)
+            return (distant or code <= -99) if low >= 0 else (distant and code != -9)
+
+        return tuple(filter(is_far, sorted(self.codes)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,11 +25,11 @@ from discrim.io.tables.roles import (
     missing_codes_notes,
     missing_marks_notes,
 )
-from discrim.io.tables.screening import FarRows, missing_codes
+from discrim.io.tables.screening import FarRows, missing_codes, unseen_level_notes
 from discrim.io.tables.sheet import Block, Dialect, Layout, Sheet
 from discrim.io.tables.table_profile import totals_row
 from discrim.io.tables.training import Reader
-from discrim.model.decisions import MISSING, STATUSES
+from discrim.model.decisions import MEASURES, MISSING, STATUSES, Decisions
 from discrim.model.model import Model
 from discrim.util.arrays import Array
 from discrim.util.text import listing
@@ -114,13 +114,16 @@ class Decider:
         as_given = self.layout.keep_codes or sheet.only_features
         codes = {} if as_given else missing_codes(self.model, X)
         marks = {numeric[j]: found for j, found in numbers.marks.items()}
-        return X.without_codes(codes), missing_marks_notes(marks) + missing_codes_notes(codes)
+        notes = missing_marks_notes(marks) + missing_codes_notes(codes)
+        return X.without_codes(codes), notes + unseen_level_notes(X, levels)
 
     def _decide(
         self, sheet: Sheet, block: Block, X: Features, others: pl.DataFrame, label: str | None
     ) -> Decided:
         model = self.model
         decisions = model.classify(X.for_model(model.features), **self.options)
+        if X.categories:
+            decisions = _undecided(decisions, X.blank)
         counts = np.bincount(decisions.status_code, minlength=len(STATUSES)).tolist()
         statuses = Counter(dict(zip(STATUSES.tolist(), counts, strict=True)))
         pairs = Counter[tuple[Any, Any]]()
@@ -183,6 +186,15 @@ class Decider:
         return None, list(dict.fromkeys([*notes, note]))
 
 
+def _undecided(decisions: Decisions, rows: Array) -> Decisions:
+    """The decisions, with the status "missing" for some rows. Empty levels alone decide nothing."""
+    fills = {"index": -1, "status_code": MISSING} | dict.fromkeys(MEASURES, np.nan)
+    columns = {name: getattr(decisions, name).copy() for name in fills}
+    for name, fill in fills.items():
+        columns[name][rows] = fill
+    return replace(decisions, **columns)
+
+
 def _by_name(sheet: Sheet, names: Sequence[str]) -> list[str]:
     matched = sheet.find(names)
     if absent := [name for name, own in zip(names, matched, strict=True) if not own]:
@@ -199,7 +211,7 @@ def _by_name(sheet: Sheet, names: Sequence[str]) -> list[str]:
 def _probability_columns(model: Model, X: Features, decided: Array) -> list[pl.Series]:
     """The posterior of each class. That of an incomplete row rests on the features present."""
     values = np.full((len(decided), len(model.classes)), np.nan)
-    complete = X.complete
+    complete = decided & X.complete
     values[complete] = model.predict_proba(X.take(complete).for_model(model.features))
     if (partial := decided & ~complete).any():
         ranked = model.classify(X.take(partial).for_model(model.features), top=values.shape[1])

@@ -38,6 +38,14 @@ class Features:
         return np.asarray(~np.isnan(self.numbers).any(axis=1))
 
     @property
+    def blank(self) -> Array:
+        """Which rows have no cell filled, where some features are numeric."""
+        blank = np.isnan(self.numbers).all(axis=1) & bool(self.numeric)
+        for cells in self.categories.values():
+            blank &= cells.is_null().to_numpy()
+        return np.asarray(blank)
+
+    @property
     def gaps(self) -> dict[str, Array]:
         """Where each numeric column that has missing cells has them."""
         missing = np.isnan(self.numbers)

@@ -15,7 +15,7 @@ from discrim.io.tables.column_profile import (
 )
 
 #: Reasons to leave a column out that other code asks for.
-EMPTY, TEXT = "empty", "text"
+EMPTY, TEXT, DATES = "empty", "text", "dates or times"
 COUNTS = "counts the rows"
 ORDERED = "in order within rows that are sorted by class, as a sample number is"
 SERIAL = (
@@ -29,6 +29,9 @@ _FEWEST_GROUPS = 8
 #: Names that are an identifier's if no value repeats: NO is also a gas, and an index is measured.
 _PERHAPS_IDENTIFIER = re.compile(r"(.* )?(no|nr|number|code|key|#)|index|idx|num")
 _REMARKS = re.compile(r"(.* )?(notes?|remarks?|comments?)")
+_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp|datum)( .*)?")
+#: The years 1950 to 2100 as a spreadsheet's serial days and as yyyymmdd, and Unix time from 1980.
+_DATE_NUMBERS = ((18_264, 73_051), (19_500_101, 21_000_101), (3e8, 4.2e9))
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|(19|20)\d\d(-0\d|-1[0-2]|q\d)"
@@ -82,9 +85,19 @@ def reason_to_leave_out(name: str, profile: ColumnProfile, *, unnamed: bool) -> 
         return EMPTY
     if unnamed and 2 * profile.numbers < profile.n_rows:
         return "no name and few cells, like notes beside the table"
+    if _is_numbered_date(name, profile):
+        return DATES
     if profile.integers is None:
         return None
     return _integer_reason(name, profile.integers, unnamed and name == "column 1")
+
+
+def _is_numbered_date(name: str, profile: ColumnProfile) -> bool:
+    """Whether a column is named as a date, and holds one of the usual ways to number dates."""
+    if profile.extremes is None or not _DATE_NAME.fullmatch(name_words(name)):
+        return False
+    low, high, _ = profile.extremes.others
+    return any(first <= low and high <= last for first, last in _DATE_NUMBERS)
 
 
 def _text_reason(name: str, profile: ColumnProfile) -> str | None:
@@ -97,7 +110,7 @@ def _text_reason(name: str, profile: ColumnProfile) -> str | None:
     if len(counts) == 1 and n_filled >= profile.n_rows:
         return "the same in every row"
     if 10 * sum(count for text, count in counts.items() if _DATE.fullmatch(text)) >= 9 * n_filled:
-        return "dates or times"
+        return DATES
     if not profile.declared and (
         5 * n_filled < profile.n_rows or _REMARKS.fullmatch(name_words(name))
     ):

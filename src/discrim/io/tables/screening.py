@@ -1,10 +1,12 @@
-"""New rows against a model's training data: codes of missing values, and rows in other units."""
+"""New rows against the training data: codes of missing values, new levels and far rows."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from discrim.data.levels import EMPTY, OTHER
 from discrim.errors import Note
 from discrim.io.tables.column_profile import FEWEST_BESIDE_CODE, MISSING_CODES, Span, extremes
 from discrim.io.tables.features import Features
@@ -52,14 +54,33 @@ def missing_codes(model: Model, X: Features) -> dict[str, tuple[float, ...]]:
             continue
         values = X.numbers[:, j]
         seen = extremes(values, Span(lows[j], highs[j], len(values)))
-        codes = seen.far_codes
+        coded = np.isin(values, list(seen.codes))
+        deviations = _deviations(model, X.take(coded))[:, j]
         if seen.others.size < FEWEST_BESIDE_CODE:
-            coded = np.isin(values, list(seen.codes))
-            far = _deviations(model, X.take(coded))[:, j] > _CODE_DEVIATIONS
-            codes = tuple(np.unique(values[coded][far]).tolist())
+            codes = set(values[coded][deviations > _CODE_DEVIATIONS].tolist()) - {-9}
+        else:
+            # A block may happen to lack the large values of a skewed column.
+            ordinary = values[coded][(deviations <= _CODE_DEVIATIONS) & (values[coded] > 0)]
+            codes = set(seen.far_codes).difference(ordinary)
         if codes:
-            found[name] = codes
+            found[name] = tuple(sorted(codes))
     return found
+
+
+def unseen_level_notes(X: Features, levels: Mapping[str, Sequence[str]]) -> list[str]:
+    """Notes on the levels that training never saw, in columns that pool no rare levels."""
+    notes: list[str] = []
+    for name, known in levels.items():
+        unseen = set(X.categories[name].drop_nulls().unique()).difference(known)
+        if set(known) <= {"False", "True", EMPTY}:
+            unseen -= {"0", "1"}
+        if unseen and OTHER not in known:
+            text = (
+                f"Column {name!r} has {listing('level', sorted(unseen))}, which the training data "
+                "lacked. Such a cell counts as the column's average."
+            )
+            notes.append(Note("unseen-level", text, subjects=[name]))
+    return notes
 
 
 @dataclass

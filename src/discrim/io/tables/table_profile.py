@@ -137,6 +137,11 @@ class TableProfile:
     def warnings(self, counts: RowCounts, schema: TableSchema, roles: ResolvedColumns) -> list[str]:
         """Warnings about what was read, if the rows of `counts` are used."""
         warnings = [*case_warnings(self.labels), *_typo_warnings(self.labels)]
+        for name in sorted(schema.categorical):
+            levels = self.columns[name].levels
+            # Single letters in both cases are codes, and are meant to differ.
+            words = [level for level in (levels and levels.counts) or () if len(level) > 1]
+            warnings += case_warnings(words, name)
         if counts.n_kept and (lost := sorted(self.labels.keys() - counts.labels)):
             text = f"No row is complete in {listing('class', lost)}, so none was used."
             warnings.append(Note("class-lost", text, subjects=lost))
@@ -167,15 +172,16 @@ def _most_rows_warning(counts: RowCounts, roles: ResolvedColumns) -> str:
     return Note("most-rows-missing", text, "To keep them, ", *remedy, ".", subjects=[name])
 
 
-def case_warnings(labels: Iterable[str]) -> list[str]:
-    """Warnings about distinct labels that differ only in letter case, or in the letters' width."""
+def case_warnings(labels: Iterable[str], column: str | None = None) -> list[str]:
+    """Warnings about labels, or a column's levels, that differ only in letter case or form."""
     spellings = defaultdict(list)
     for label in sorted(labels):
         spellings[_caseless(label)].append(label)
     warnings: list[str] = []
     for same in (same for same in spellings.values() if len(same) > 1):
         way = "letter case" if len({label.casefold() for label in same}) == 1 else "letter form"
-        text = f"The {listing('label', same)} differ only in {way}, yet count as distinct."
+        which = f"{listing('level', same)} of {column!r}" if column else listing("label", same)
+        text = f"The {which} differ only in {way}, yet count as distinct."
         warnings.append(Note("similar-labels", text, subjects=same))
     return warnings[:_LISTED]
 
