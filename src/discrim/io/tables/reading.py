@@ -69,7 +69,11 @@ class Table(Dataset):
 
     def __repr__(self) -> str:
         head = f"Table of {len(self.rows):,} rows, with {listing('feature', self.features)}"
-        return "\n".join([head, *self.notes])
+        lines = [head, *self.notes]
+        if self.with_incomplete is not None:
+            n_rows = len(self.with_incomplete.rows)
+            lines.append(f"A method that can use incomplete rows gets {n_rows:,} rows.")
+        return "\n".join(lines)
 
 
 def read_table(
