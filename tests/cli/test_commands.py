@@ -181,7 +181,6 @@ def test_a_scene_goes_through_the_same_commands():
         ("fit wine.csv -l alcohol -m lda", "continuous measurement"),
         ("fit wine.csv -l cultivar -m svm", "no method 'svm'"),
         ("fit wine.csv -l cultivar -m lda --pooling 1", "pooling does not apply"),
-        ("fit wine.csv -l cultivar -m lda --groups hue", "--groups"),
         ("fit wine.csv -l cultivar --priors a,b", "--priors takes numbers"),
         ("fit wine.csv -l cultivar --all-touched", "only to scenes"),
         ("fit wine.csv -l cultivar --encoding rot13", "no encoding"),

@@ -163,3 +163,13 @@ def test_new_rows_with_other_spellings_new_levels_or_no_cells(tmp_path):
     assert_allclose(written["p_0"], [*expected[:, 0], np.nan])
     assert [note.code for note in found.notes] == ["unseen-level"]
     assert "level 'pink'" in found.notes[0]
+
+
+def test_a_direction_that_holds_only_a_files_rounding_gets_no_weight(tmp_path):
+    free = DUMMIES[:, :2] / 10
+    shares = pl.DataFrame(np.c_[free, 1 - free.sum(axis=1) / 3], list("abc")).with_columns(kind=Y)
+    shares.write_csv(tmp_path / "t.csv", float_precision=8)
+    with pytest.warns(discrim.DataWarning, match="linear combination"):
+        model = fit_table(tmp_path / "t.csv", "kind", "lda").model
+    found = posteriors(model, shares.with_columns(pl.col("a", "b", "c").round(4)), tmp_path)
+    assert_allclose(found, oracle_posterior(free, Y, "lda"), atol=1e-3)
