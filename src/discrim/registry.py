@@ -112,6 +112,11 @@ OPTIONS = {
     ),
     "pooling": Option(_FRACTION, "The weight of the pooled covariance: 0 is qda, and 1 is lda."),
     "rank": Option(integer(1), "Decide on the first N canonical axes."),
+    "components": Option(integer(1, 1000), "The Gaussians in each class. Tuned if not given."),
+    "prior_size": Option(
+        real("a positive number", 1e-6, 1e12),
+        "The weight, in rows, of the pooled covariance in each component's. Tuned if not given.",
+    ),
     "threshold": Option(_NON_NEGATIVE, "How many standard errors to shrink the means by.", 1.0),
     "ridge": Option(_NON_NEGATIVE, "The penalty on the squared coefficients.", 0.0),
     "rate": Option(real("a positive number", 1e-300), "The learning rate.", 1.0),
@@ -128,6 +133,7 @@ OPTIONS = {
         one_of("power", "snv"),
         "power makes each skewed column more Gaussian. snv standardizes each row, as for spectra.",
     ),
+    "robust": Option(BOOLEAN, "Give outlying and mislabeled rows no weight.", False),
     "select": Option(_SELECTION, "Select features stepwise, by Wilks' lambda.", False),
     "calibrate": Option(BOOLEAN, "Calibrate the probabilities on held-out rows.", False),
     "seed": Option(integer(0), "The random seed.", 0),
@@ -151,6 +157,7 @@ class Step(NamedTuple):
 #: In the order in which they are applied.
 STEPS = (
     Step("preprocessing.rescaling:rescale", "preprocess"),
+    Step("preprocessing.robust:reweight", "robust"),
     Step("preprocessing.stepwise:select", "select", supervised=True, scatter="pooled"),
 )
 
@@ -189,7 +196,7 @@ class Method:
     variant: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda options: {}
 
 
-_BAYES = ("priors", "unbiased")
+_BAYES = ("priors", "unbiased", "robust")
 _UNSHRUNK = "evaluation.downdates:unshrunk"
 _TUNE = "fitting.tuning:tune"
 
@@ -224,6 +231,15 @@ METHODS = {
         tune=_TUNE,
         adaptive=True,
     ),
+    "mixture": Method(
+        "several Gaussians for each class",
+        fit="methods.mixture:mixture",
+        scatter="diagonal",
+        options=("priors", "components", "prior_size", "shrinkage", "seed"),
+        tune="fitting.mixture_tuning:tune",
+        additive=False,
+        adaptive=True,
+    ),
     "flexible": Method(
         "least squares on a kernel basis, for boundaries of any shape",
         fit="methods.flexible.fit:flexible",
@@ -240,7 +256,7 @@ METHODS = {
         fit="methods.gaussian:nearest_centroid",
         shares_covariance=True,
         scatter="diagonal",
-        options=("metric", "unbiased"),
+        options=("metric", "unbiased", "robust"),
         leave_one_out="evaluation.downdates:isotropic",
         equal_priors=True,
         variant=_by_metric,

@@ -140,7 +140,7 @@ def as_settings(method: Any, priors: Any = None, **options: Any) -> Settings:
         _check_applies("priors", method)
     checked = {"metric": OPTIONS["metric"].default} if "metric" in spec.options else {}
     for name, value in options.items():
-        switched_off = value is False and name in COMMON_OPTIONS
+        switched_off = value is False and name in (*COMMON_OPTIONS, "robust")
         if name not in OPTIONS or not (value is None or switched_off):
             _check_applies(name, method)
             checked[name] = OPTIONS[name].values.checked(name, value)

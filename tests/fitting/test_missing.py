@@ -124,7 +124,7 @@ def test_drop_equals_the_fit_to_the_complete_rows():
     assert_allclose(model.means, discrim.fit(X[kept], y[kept], "lda").means)
 
 
-@pytest.mark.parametrize("method", ["auto", "lda"])
+@pytest.mark.parametrize("method", ["auto", "lda", "qda", "least-squares"])
 def test_absence_that_tells_the_class_is_used(method):
     rng = np.random.default_rng(1)
     y, X = np.arange(800) % 2, rng.normal(size=(800, 4))
@@ -162,3 +162,16 @@ def test_wide_rows_and_empty_columns():
     with pytest.warns(discrim.DataWarning, match="column 5"):
         model = discrim.fit(X[:40], y[:40])
     assert np.mean(model.predict(X[40:]) == y[40:]) > 0.9
+
+
+def test_merged_and_updated_fits_come_close_to_the_fit_of_all_rows():
+    X, y, _ = incomplete(3000)
+    whole, first, second = (
+        discrim.fit(X[rows], y[rows], "qda", missing="use")
+        for rows in (np.s_[:], np.s_[:1500], np.s_[1500:])
+    )
+    for joined in (discrim.merge([first, second]), discrim.update(first, X[1500:], y[1500:])):
+        assert_allclose(joined.means, whole.means, atol=0.03)
+        assert np.mean(joined.predict(X) == whole.predict(X)) > 0.98
+    with pytest.raises(discrim.DataError, match="new class"):
+        discrim.update(first, X, y + 1)

@@ -113,6 +113,13 @@ def rereadable(source: Source) -> Source:
     return source
 
 
+def can_reread(source: Source) -> bool:
+    """Whether another pass is possible, after the first."""
+    if isinstance(source, _Mapped):
+        return can_reread(source.source)
+    return not isinstance(source, Stream) or source.can_reread
+
+
 def has_levels(source: Source) -> bool:
     """Whether some columns are not numbers. This takes no pass over the rows."""
     if isinstance(source, _Mapped):
@@ -142,6 +149,11 @@ class Stream:
             batches = self._checked()
             self._begun = chain(iter([first] if (first := next(batches, None)) else []), batches)
         return bool(self._has_levels)
+
+    @property
+    def can_reread(self) -> bool:
+        """Whether the batches can be iterated again, or were kept on disk."""
+        return self._spool is not None or not isinstance(self.batches, Iterator)
 
     def spool(self) -> None:
         """Keep the batches of an iterator on disk, as the first pass reads them."""

@@ -127,7 +127,7 @@ class Gaussians(Density, tag="Gaussians"):
         return replace(self, used=used, factors=factors, collinear=None, collinear_coef=None)
 
     def observed(self, n_absent: int = 0) -> ObservedGaussians:
-        return ObservedGaussians(self, self, self, n_absent)
+        return ObservedGaussians(self, self.conditioning, self, self, n_absent)
 
     @cached_property
     def marginalizable(self) -> Array:
@@ -297,7 +297,7 @@ class ReducedRank(Gaussians, tag="ReducedRank"):
         return self._projected.rule(log_priors)
 
     def observed(self, n_absent: int = 0) -> ObservedGaussians:
-        return ObservedGaussians(self, self._projected, self, n_absent)
+        return ObservedGaussians(self, self.conditioning, self._projected, self, n_absent)
 
     def discriminants(self, classes: Array, log_priors: Array) -> Discriminants:
         return self._projected.discriminants(classes, log_priors)
@@ -325,7 +325,7 @@ class NearestCentroid(Gaussians, tag="NearestCentroid"):
         return self._euclidean.mahalanobis_rule
 
     def observed(self, n_absent: int = 0) -> ObservedGaussians:
-        return ObservedGaussians(self, self, self._euclidean, n_absent)
+        return ObservedGaussians(self, self.conditioning, self, self._euclidean, n_absent)
 
 
 def _too_close(white: Array) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -20,9 +20,6 @@ from discrim.rules.base import ComposedRule, Rule
 from discrim.rules.factors import Diagonal, Factors, LowRank
 from discrim.rules.posterior import softmax
 from discrim.util.arrays import AnyArray, Array
-
-if TYPE_CHECKING:
-    from discrim.densities.gaussian import Gaussians
 
 #: A correction of this size would cancel six digits of a squared distance.
 _LARGEST_CORRECTION = 1e6
@@ -167,16 +164,30 @@ class MarginalRule(ComposedRule):
         return self.compose(Matrix(rows), compute_scores)
 
 
+class _Gaussians(Protocol):
+    """What `ObservedGaussians` needs of `Gaussians`."""
+
+    @property
+    def conditioning(self) -> Conditioning: ...
+    def rule(self, log_priors: Array) -> Rule: ...
+    def mahalanobis(self, X: Matrix) -> AnyArray: ...
+
+
 class ObservedGaussians(Density):
     """Gaussians that answer each row from its observed cells."""
 
     def __init__(
-        self, whole: "Gaussians", deciding: "Gaussians", measuring: "Gaussians", n_absent: int
+        self,
+        whole: Density,
+        conditioning: Conditioning,
+        deciding: _Gaussians,
+        measuring: _Gaussians,
+        n_absent: int,
     ) -> None:
         """The rule is that of `deciding`, and the distances are those of `measuring`."""
         self.means, self.weights, self.used = whole.means, whole.weights, whole.used
         self._whole, self._deciding, self._measuring = whole, deciding, measuring
-        self._n_absent = n_absent
+        self._conditioning, self._n_absent = conditioning, n_absent
 
     def rule(self, log_priors: Array) -> MarginalRule:
         return MarginalRule(self._deciding.rule(log_priors), self._deciding.conditioning)
@@ -193,9 +204,7 @@ class ObservedGaussians(Density):
         return np.sqrt(self.squared_distances(X)).astype(dtype, copy=False)
 
     def log_densities(self, X: Matrix) -> Array:
-        filled, reductions, log_determinants = self._whole.conditioning.marginalize(
-            rows := X.dense()
-        )
+        filled, reductions, log_determinants = self._conditioning.marginalize(rows := X.dense())
         constants = np.isnan(rows[:, self.used]).sum(axis=1, keepdims=True) * np.log(2 * np.pi)
         corrections = (reductions - log_determinants + constants) / 2
         return np.asarray(self._whole.log_densities(Matrix(filled)) + corrections)
@@ -204,13 +213,14 @@ class ObservedGaussians(Density):
         values = X.dense().copy()
         incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
         if len(rows := values[incomplete]):
-            means = self._whole.conditioning.expected(rows, self.posteriors(rows))
+            means = self._conditioning.expected(rows, self.posteriors(rows))
             values[incomplete] = np.where(np.isnan(rows), means, rows)
         return replace(X, values=values)
 
     def distance_distribution(self) -> DistanceDistribution | None:
         # It depends on the number of features alone.
-        return replace(self._whole, used=self.used[self._n_absent :]).distance_distribution()
+        fewer = replace(cast(Any, self._whole), used=self.used[self._n_absent :])
+        return cast(Density, fewer).distance_distribution()
 
     def marginal(self, present: Array) -> Density:
         return self._whole.marginal(present)

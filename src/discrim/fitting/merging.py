@@ -12,13 +12,14 @@ from discrim.data.dataset import as_source, in_units, labeled_rows
 from discrim.data.schema import Transform
 from discrim.data.sources import Batch
 from discrim.data.units import Units, conversions
-from discrim.errors import DataError, Keyword, Unsupported, warn
+from discrim.errors import DataError, Keyword, MissingValue, Unsupported, warn
 from discrim.fitting.calibration import joined_probabilities
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
 from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments, batch_moments
+from discrim.preprocessing.expectation import expected_moments
 from discrim.registry import Scatter
 from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
@@ -101,14 +102,29 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
     source, step, notes = code_like(as_source(X, rows.y, rows.weights), model.inputs)
     warn(notes)
-    added, sample = moments_and_sample(source, partial(_coded_moments, step, known.scatter))
+    added, sample = moments_and_sample(source, partial(_coded_moments, model, step, known.scatter))
     updated = _refit(model, known + added)
     sample = replace(sample, X=updated.design_matrix(sample.X))
+    if updated.takes_missing and updated.classifier.has("density"):
+        sample = replace(sample, X=updated.classifier.density("").observed().completed(sample.X))
     return _calibrated(updated, [model], (added, sample)).with_units(model.inputs.units)
 
 
-def _coded_moments(step: Transform | None, scatter: Scatter, batch: Batch) -> Moments:
-    return batch_moments(batch if step is None else replace(batch, X=step.apply(batch.X)), scatter)
+def _coded_moments(model: Model, step: Transform | None, scatter: Scatter, batch: Batch) -> Moments:
+    """Missing cells are completed under the model, which is one step of incremental EM."""
+    batch = batch if step is None else replace(batch, X=step.apply(batch.X))
+    try:
+        return batch_moments(batch, scatter)
+    except MissingValue:
+        if not (model.takes_missing and model.classifier.has("gaussians")):
+            raise
+    same_levels = step is None or step.outputs == model.derived
+    if not (same_levels and np.isin(batch.y.decoded(), model.classes).all()):
+        raise Unsupported(
+            "Missing cells are completed under the model, so incomplete rows cannot bring a new "
+            "class or level. Add the complete rows first, or fit all the rows together."
+        )
+    return expected_moments(model.classifier.gaussians(), model.classes, batch, scatter)
 
 
 def _calibrated(
@@ -131,6 +147,11 @@ def _additive_moments(model: Model) -> Moments:
         raise Unsupported(
             f"{model.method} is tuned on its rows, and its moments do not determine it, so rows "
             "cannot be added to it. Fit all the rows together: batches and Dask take any number."
+        )
+    if model.settings["robust"]:
+        raise Unsupported(
+            "Which rows are outliers depends on all the others, so a robust fit cannot be merged "
+            "or updated. Fit all the rows together, in batches if they are many."
         )
     if not all(step.additive for step in model.preprocess):
         raise Unsupported(
@@ -174,4 +195,4 @@ def _refit(model: Model, moments: Moments) -> Model:
         )
     result = fit_moments(model.settings, moments, model.priors if given else None)
     warn(result.notes)
-    return result.with_policy(costs=model.costs)
+    return replace(result, takes_missing=model.takes_missing).with_policy(costs=model.costs)

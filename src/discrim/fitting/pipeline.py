@@ -15,6 +15,7 @@ from discrim.fitting.typicality import leave_one_out_distances
 from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.preprocessing.missing import handle_missing
+from discrim.preprocessing.strays import find_strays
 from discrim.registry import Scatter, resolve
 from discrim.resampling.folds import COMPLETE, TrainingSet
 from discrim.resampling.streaming import ScatterChoice, with_folds, with_sample
@@ -35,27 +36,52 @@ def fit_model(
     data = preprocessed(settings, data, supervised=False)
     if tolerant and missing == "use" and not settings.spec.has_density:
         data = handle_missing(settings, data)
-    fit = partial(_fit_preprocessed, settings, priors=priors, typicality=typicality and has_rows)
+    typicality = typicality and has_rows
     try:
-        model = fit(data)
+        summarized = _summarized(settings, data, typicality)
     except MissingValue:
         # The first pass has stopped at a missing cell. Complete rows are never searched for one.
         if not tolerant:
             raise
-        model = fit(handle_missing(settings, data))
+        summarized = _summarized(settings, handle_missing(settings, data), typicality)
+    summarized = _checked_for_strays(settings, data, summarized, typicality)
+    model = _fit_summarized(settings, summarized, priors, typicality)
     return replace(model, takes_missing=True) if missing == "use" else model
 
 
-def _fit_preprocessed(
-    settings: Settings, data: TrainingSet, *, priors: Any, typicality: bool
-) -> Model:
+def _summarized(settings: Settings, data: TrainingSet, typicality: bool) -> TrainingSet:
+    """The training set after its first pass: with its moments, and any folds or sample."""
+    if settings.spec.tune or settings["calibrate"]:
+        return with_folds(data, scatter_choice(settings), settings["seed"])
+    if typicality:
+        data = with_sample(data, settings.scatter, settings["seed"])
+    return replace(data, known_moments=data.moments(settings.scatter))
+
+
+def _checked_for_strays(
+    settings: Settings, data: TrainingSet, summarized: TrainingSet, typicality: bool
+) -> TrainingSet:
+    """`summarized`, made again without any stray cells, or with a warning of them.
+
+    An adaptive method with no density is one whose own scaling tames them.
+    """
+    spec = settings.spec
+    repairs = spec.has_density and (spec.adaptive or settings["robust"])
+    warns = typicality and not spec.adaptive
+    if not (repairs or warns) or (strays := find_strays(data, summarized)) is None:
+        return summarized
+    if repairs:
+        return _summarized(
+            settings, handle_missing(settings, strays.removed_from(data)), typicality
+        )
+    note = strays.warning(can_be_robust="robust" in spec.options)
+    return replace(summarized, notes=(*summarized.notes, note))
+
+
+def _fit_summarized(settings: Settings, data: TrainingSet, priors: Any, typicality: bool) -> Model:
     calibrate, tune = settings["calibrate"], settings.spec.tune
     if calibrate:
         settings = settings.with_options(calibrate=None)
-    if tune or calibrate:
-        data = with_folds(data, scatter_choice(settings), settings["seed"])
-    elif typicality:
-        data = with_sample(data, settings.scatter, settings["seed"])
     model: Model = (resolve(tune) if tune else fit_fixed)(settings, data, priors)
     if calibrate and not model.classifier.has("probabilities"):
         model.classifier.require("distances", "probabilities or typicality to calibrate")

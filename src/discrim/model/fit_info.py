@@ -50,6 +50,8 @@ class FitInfo(Record, tag="FitInfo"):
     importances: Annotated[Array, "nonnegative d"] | None = None
     #: An estimate of the error of what tuning chose, which the ranking understates.
     held_out_error: HeldOutError | None = None
+    #: The positions of the rows that a robust fit gave no weight, or that had stray cells.
+    outliers: Annotated[Array, "count o"] | None = None
 
     def _check(self, sizes: Sizes) -> None:
         ensure(sizes.get("E", 1) and sizes.get("S", 1), "an empty record of the fit")
@@ -65,6 +67,8 @@ class FitInfo(Record, tag="FitInfo"):
         if self.shrinkage is not None and self.settings.shrinkage == "auto":
             low, high = self.shrinkage.min(), self.shrinkage.max()
             lines.append(f"shrinkage: {low:.3g}" + (f" to {high:.3g}" if high > low else ""))
+        if self.outliers is not None and self.settings["robust"]:
+            lines.append(f"outliers, which had no weight: {len(self.outliers):,}")
         if (errors := self.epoch_errors) is not None:
             lines.append(f"epochs: {len(errors):,}, with {errors[-1]:,} mistakes in the last")
         return lines

@@ -126,6 +126,11 @@ class Model(Record, tag="Model"):
         return self.info.epoch_errors
 
     @property
+    def outliers(self) -> Array:
+        """The positions of the training rows that `robust` left out, or that had a stray cell."""
+        return np.empty(0, np.intp) if self.info.outliers is None else self.info.outliers
+
+    @property
     def ranking(self) -> tuple[Candidate, ...]:
         """What tuning compared, with its choice first and the rest by error."""
         return self.info.ranking

@@ -109,3 +109,16 @@ def _join(quota: Callable[[int, int], int], a: _Drawn, b: _Drawn) -> _Drawn:
     both = concatenate_batches([a[0], b[0]])
     sample, keys, is_whole = _draw(quota, both, np.concatenate([a[1], b[1]]))
     return sample, keys, is_whole and a[2] and b[2]
+
+
+def positions_where(source: Source, mask: Callable[[Batch], Array]) -> Array:
+    """The positions in the whole source of the rows that `mask` marks in each batch."""
+    return source.reduce(partial(_marked, mask), _appended)[1]
+
+
+def _marked(mask: Callable[[Batch], Array], batch: Batch) -> tuple[int, Array]:
+    return len(batch), np.flatnonzero(mask(batch))
+
+
+def _appended(a: tuple[int, Array], b: tuple[int, Array]) -> tuple[int, Array]:
+    return a[0] + b[0], np.append(a[1], a[0] + b[1])
