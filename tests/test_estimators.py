@@ -239,10 +239,19 @@ def test_batches_of_a_frame_with_categories_equal_one_fit():
     assert_allclose(batched.predict_proba(frame), whole.predict_proba(frame), atol=1e-9)
 
 
+def test_the_perceptron_refuses_batches_with_categories():
+    with pytest.raises(ValueError, match="new levels"):
+        discrim.Perceptron().partial_fit(*raw_table())
+
+
 @quietly
-def test_importances_follow_the_columns_of_the_frame():
+@pytest.mark.parametrize("preprocess", [None, "power"])
+@pytest.mark.parametrize("names", [list("abcde"), range(5, 10)], ids=["text", "numbers"])
+def test_importances_follow_the_columns_of_the_frame(preprocess, names):
     frame, _ = raw_table()
-    estimator = discrim.FlexibleDiscriminant().fit(
-        frame, (frame["site"] == "west") ^ (frame["b"] > 0)
-    )
-    assert set(frame.columns[np.argsort(estimator.feature_importances_)[-2:]]) == {"b", "site"}
+    y = (frame["site"] == "west") ^ (frame["b"] > frame["b"].median())
+    frame.iloc[::9, 0] = np.nan
+    estimator = discrim.FlexibleDiscriminant(preprocess=preprocess)
+    importances = estimator.fit(frame.set_axis(names, axis=1), y).feature_importances_
+    assert set(np.argsort(importances)[-2:]) == {1, 4}
+    assert importances.sum() == pytest.approx(1)

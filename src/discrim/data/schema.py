@@ -1,7 +1,7 @@
 """The columns that a model takes, and the transforms that derive its features from them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -50,13 +50,13 @@ class Schema(Record, tag="Schema"):
         return self.features or tuple(f"x{j + 1}" for j in range(self.n_features))
 
     def by_column(self, values: Array) -> dict[str, float]:
-        """Totals of a value for each feature, greatest first. Indicators count for their column."""
+        """Totals of a value for each feature, in which indicators count for their column."""
         totals: dict[str, float] = {}
         indicators = self.indicators or (None,) * self.n_features
         for name, indicator, value in zip(self.names, indicators, values.tolist(), strict=True):
             column = name if indicator is None else indicator.column
             totals[column] = totals.get(column, 0.0) + value
-        return dict(sorted(totals.items(), key=lambda item: -item[1]))
+        return totals
 
     @cached_property
     def is_indicator(self) -> Array:
@@ -225,3 +225,16 @@ def log_jacobian(X: Matrix, used: Collection[str]) -> Array:
         for rows in gen_batches(X.shape[0], max(1, (1 << 18) // X.shape[1])):
             total[rows] += step.log_jacobian(X.dense(rows), used)
     return total
+
+
+def column_totals(
+    inputs: Schema, preprocess: Sequence[Transform], values: Array
+) -> dict[str, float]:
+    """A value of each derived feature, summed for the column behind it. The greatest is first."""
+    columns = {name: name for name in inputs.names}
+    for step in preprocess:
+        columns |= {step.output_for(name): column for name, column in columns.items()}
+    totals = dict.fromkeys(inputs.names, 0.0)
+    for name, value in (preprocess[-1].outputs if preprocess else inputs).by_column(values).items():
+        totals[columns[name]] += value
+    return dict(sorted(totals.items(), key=lambda item: -item[1]))

@@ -131,11 +131,10 @@ class FlexibleDiscriminant(Projects, _SelfTuning):
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the learned metric. A column that was left out has none."""
-        model = self.model_
-        names = getattr(self, "feature_names_in_", None)
-        if names is None:
-            names = Schema(self.n_features_in_).names
-        return np.array([model.importances.get(name, 0.0) for name in names])
+        importances, names = self.model_.importances, self.model_.inputs.names
+        if len(names) < self.n_features_in_:
+            names = getattr(self, "feature_names_in_", Schema(self.n_features_in_).names)
+        return np.array([importances.get(name, 0.0) for name in names])
 
     @property
     def _n_features_out(self) -> int:

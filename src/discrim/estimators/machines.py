@@ -5,6 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from discrim.data.labels import search_classes
+from discrim.data.sources import has_levels
+from discrim.errors import DataError
 from discrim.estimators.base import BaseClassifier, FromMoments, LinearCoefficients, only_if
 from discrim.methods.perceptron import perceptron
 from discrim.methods.task import Task
@@ -142,6 +144,11 @@ class Perceptron(LinearCoefficients, BaseClassifier):
         1
         """
         source = self._source(X, y, reset=not self.__sklearn_is_fitted__())
+        if has_levels(source):
+            raise DataError(
+                "The perceptron's partial_fit takes only numbers, since later batches may bring "
+                "new levels. Use fit, or LeastSquaresClassifier, or encode the categories first."
+            )
         fitted = self._with_batch(source, classes)
         moments = fitted.moments
         if len(moments.classes) < 2:

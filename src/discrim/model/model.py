@@ -14,7 +14,7 @@ from discrim.backends.outputs import Output
 from discrim.backends.scoring import as_float_type, compute_scores, predict_labels
 from discrim.data.labels import class_positions, missing_labels, sort_classes
 from discrim.data.matrix import Matrix
-from discrim.data.schema import Schema, Transform, derive, log_jacobian
+from discrim.data.schema import Schema, Transform, column_totals, derive, log_jacobian
 from discrim.data.sources import as_batch, no_rows
 from discrim.data.units import Units
 from discrim.densities.base import Canonical, Discriminants, Estimate
@@ -143,7 +143,7 @@ class Model(Record, tag="Model"):
                 f"{self.method} learns no metric, so it has no importances. Use stepwise to rank "
                 "its features, or the method flexible."
             )
-        return self.derived.by_column(self.info.importances)
+        return column_totals(self.inputs, self.preprocess, self.info.importances)
 
     @cached_property
     def discriminants(self) -> Discriminants:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from discrim.data.schema import Schema, Transform
+from discrim.data.schema import Schema, Transform, column_totals
 from discrim.model.classifier import Classifier
 from discrim.model.fit_info import FitInfo
 from discrim.util.arrays import Array
@@ -31,7 +31,7 @@ def describe_model(
     lines += _class_table(classes, classifier, info) + info.describe()
     lines += classifier.estimate.describe()
     if info.importances is not None:
-        shares = (preprocess[-1].outputs if preprocess else inputs).by_column(info.importances)
+        shares = column_totals(inputs, preprocess, info.importances)
         lines.append(f"importance: {_shortened([f'{c} {s:.0%}' for c, s in shares.items()])}")
     if classifier.policy.costs is not None:
         lines.append("decides by least expected cost")

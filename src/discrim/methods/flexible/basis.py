@@ -78,7 +78,9 @@ class _Accumulator:
         return np.hstack([basis, centered_indicators(codes, self.proportions)])
 
 
-def choose_centers(expansion: KernelExpansion, candidates: Sample, proportions: Array) -> Array:
+def choose_centers(
+    expansion: KernelExpansion, candidates: Sample, proportions: Array, count: int
+) -> Array:
     """Centers in the expansion's metric, drawn so as to favor the rows that it fits worst.
 
     A row's coefficient in the exact solution is proportional to its residual, so the basis loses
@@ -91,7 +93,7 @@ def choose_centers(expansion: KernelExpansion, candidates: Sample, proportions: 
     sizes += 0.3 * sizes.mean() + 1e-12  # Every region keeps some centers.
     # The rows are in random order, so their ranks serve as uniform draws in priority sampling.
     draws = np.arange(1, len(sizes) + 1)
-    chosen = np.argsort(draws / sizes**2)[:MOST_CENTERS]
+    chosen = np.argsort(draws / sizes**2)[:count]
     return expansion.metric.embed(candidates.X[chosen])
 
 
@@ -112,7 +114,8 @@ def refit_to_all_rows(
     proportions = moments.weights / moments.weights.sum()
     held_keys = validation.keys[validation.folds != EVERY_FOLD]
     start = member.expansions[-1]
-    centers = choose_centers(start, sample.take(~np.isin(sample.keys, held_keys)), proportions)
+    candidates = sample.take(~np.isin(sample.keys, held_keys))
+    centers = choose_centers(start, candidates, proportions, min(MOST_CENTERS, len(sample.X) // 2))
     accumulate = _Accumulator(
         normal_scores, start.metric, centers, moments.classes, proportions, held_keys
     )
