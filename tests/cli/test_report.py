@@ -105,3 +105,9 @@ def test_costs_and_a_stepwise_model(tumors):
     expected = discrim.cross_validate(*cancer(), "lda", select=True, costs=[[0, 0.5], [2, 0]])
     assert found["expected_cost"] == pytest.approx(expected.expected_cost)
     assert found["diagnosis"]["cutoff"] == pytest.approx(0.2)
+
+
+def test_a_trial_with_repeated_visits_is_chance_and_its_note_names_a_flag():
+    text = run(data_file("studies/pbcseq.csv.gz"), "-l", "trt", "-m", "lda").stdout
+    assert "not told apart" in text
+    assert "--exclude id" in " ".join(text.split())

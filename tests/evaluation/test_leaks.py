@@ -27,8 +27,11 @@ def test_a_row_is_left_out_with_its_copies(method, options):
 
 @pytest.mark.parametrize("evaluate", [discrim.leave_one_out, discrim.cross_validate])
 @pytest.mark.parametrize("method", ["lda", "perceptron"])
-def test_repeated_noise_is_chance_with_the_interval_of_its_distinct_rows(evaluate, method):
-    X, y = np.random.default_rng(0).normal(size=(40, 30)), np.arange(40) % 2
+@pytest.mark.parametrize("decimals", [0, 9])
+def test_repeated_noise_is_chance_with_the_interval_of_its_distinct_rows(
+    evaluate, method, decimals
+):
+    X, y = np.random.default_rng(0).normal(size=(40, 30)).round(decimals), np.arange(40) % 2
     result = evaluate(X.repeat(5, axis=0), y.repeat(5), method)
     assert result.interval[0] < 0.5
     assert np.ptp(result.interval) > 0.27  # 40 rows give 0.3, and 200 would give 0.14.

@@ -16,7 +16,8 @@ from discrim.errors import DataError, DataWarning, Keyword, worded
 from discrim.io.json_values import plain
 
 
-def _as_flag(keyword: Keyword) -> str:
+def as_flag(keyword: Keyword) -> str:
+    """A keyword argument, as it is typed on the command line."""
     flag = "--" + keyword.name.replace("_", "-")
     return flag if keyword.value is None or keyword.value is True else f"{flag} {keyword.value}"
 
@@ -24,7 +25,7 @@ def _as_flag(keyword: Keyword) -> str:
 def _for_terminal(message: object) -> str:
     """A message, note or error, with the keywords in it spelled as flags."""
     return worded(
-        message.args if isinstance(message, DataError | DataWarning) else [message], _as_flag
+        message.args if isinstance(message, DataError | DataWarning) else [message], as_flag
     )
 
 

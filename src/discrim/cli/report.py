@@ -8,7 +8,7 @@ from typer import Option
 
 import discrim
 from discrim.cli import scenes, values
-from discrim.cli.messages import check_output, print_json, print_text, progress, tell
+from discrim.cli.messages import as_flag, check_output, print_json, print_text, progress, tell
 from discrim.cli.models import check_model_output
 from discrim.cli.options import (
     ColumnOptions,
@@ -81,13 +81,15 @@ def report(
     discrim report loans.csv --label status --sensitivity 0.8 --model loans.npz
     discrim report scene.tif --areas training.geojson --label class -o report.html
     """
+    from discrim.reporting.document import reworded
+
     _check_outputs(output, model, [*data, layout.labels, scene.areas])
     rows = _rows(data, columns, method, layout, scene)
     options = method.keywords(rows.y, read=isinstance(rows, discrim.Table))
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
     title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
     options |= decision.keywords(rows.y)
-    found = discrim.report(rows, folds=folds, title=title + more, **options)
+    found = reworded(discrim.report(rows, folds=folds, title=title + more, **options), as_flag)
     if output is not None:
         found.save(output)
     if model is not None:

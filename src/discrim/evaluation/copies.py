@@ -4,7 +4,7 @@ import numpy as np
 
 from discrim.backends.encoding import encode
 from discrim.data.sources import Batch, row_weights
-from discrim.resampling.splitter import row_hashes, stratified_folds
+from discrim.resampling.splitter import row_hashes
 from discrim.util.arrays import Array
 
 #: Repeats of up to this fraction of the rows are too few to flatter an evaluation.
@@ -20,15 +20,19 @@ def dependent_rows(rows: Batch) -> Array | None:
     if rows.groups is not None:
         return encode(rows.groups, rows.X, "group").codes
     encoded, counted = encode(rows.y, rows.X), row_weights(rows) > 0
-    hashes = np.sort(row_hashes(rows, encoded, 0)[counted])
-    counts = np.diff(np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])))
-    if len(hashes) - len(counts) <= _FEW_REPEATS * len(hashes):
+    hashes = row_hashes(rows, encoded, 0)
+    ordered = np.sort(hashes[counted])
+    counts = np.diff(np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]])))
+    if len(ordered) - len(counts) <= _FEW_REPEATS * len(ordered):
         return None
     expected = _pairs_by_chance(rows, encoded.codes, np.flatnonzero(counted))
     if _pairs(counts) <= _BEYOND_CHANCE * expected:
         return None
-    # With a fold to spare for every row, only those that must stay together share one.
-    return stratified_folds(rows, len(rows), 0, whole_rows=True)
+    units = np.unique(hashes, return_inverse=True)[1]
+    # A pattern far commoner than the rest, such as all zeros, is many observations.
+    common = np.bincount(units, counted)[units] > _BEYOND_CHANCE * np.median(counts)
+    units[common] = len(units) + np.flatnonzero(common)
+    return np.unique(units, return_inverse=True)[1]
 
 
 def _pairs(counts: Array) -> float:

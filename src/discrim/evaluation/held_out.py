@@ -116,6 +116,9 @@ class CrossValidator:
         """Each fold takes its own default priors."""
         rows, unit = self.rows, self.origin.group
         assignment = stratified_folds(rows, n_folds, seed, whole_rows=True)
+        if self.units is not None and _splits_a_unit(assignment, self.units):
+            # The splitter took copies of discrete rows for ties.
+            assignment = stratified_folds(replace(rows, groups=Labels(self.units)), n_folds, seed)
         if (n_folds := int(assignment.max()) + 1) < 2:
             raise self._one_group()
         found, priors = self._room("C"), None if self.settings.priors == "shares" else self.priors
@@ -325,6 +328,12 @@ class _LeftToEachFit(Imputation):
     def moments(self, batch: Batch, scatter: Scatter, encoded: Encoded | None = None) -> Moments:
         zeros = Matrix(np.zeros((len(batch), 1)))
         return super().moments(replace(batch, X=zeros), "diagonal", encoded)
+
+
+def _splits_a_unit(assignment: Array, units: Array) -> bool:
+    last = np.empty(units.max() + 1, assignment.dtype)
+    last[units] = assignment
+    return bool((last[units] != assignment).any())
 
 
 def _labels_and_posteriors(model: Model, X: Matrix) -> tuple[Array, Array | None]:

@@ -154,14 +154,15 @@ def _steps(context: ReportContext) -> ReportTable:
 
 def covariances(context: ReportContext) -> Section:
     """Box's M."""
-    test = box_m(context.moments)
+    _, moments = context.numeric
+    test, scope = box_m(moments), "" if moments is context.moments else " in the numeric features"
     if not context.independent:
-        text = [f"Box's M = {test.M:,.3f}.", *context.why_no_p_values]
+        text = [f"Box's M = {test.M:,.3f}{scope}.", *context.why_no_p_values]
         return Section(text, values=test._asdict() | {"p": None})
     verdict = "differ" if test.p < 0.001 else "do not differ clearly"
     text = [
-        f"The classes' covariances {verdict}: Box's M = {test.M:,.3f}, χ²({test.dof:.0f}) = "
-        f"{test.chi_square:,.3f}, {p_is(test.p)}.",
+        f"The classes' covariances{scope} {verdict}: Box's M = {test.M:,.3f}, "
+        f"χ²({test.dof:.0f}) = {test.chi_square:,.3f}, {p_is(test.p)}.",
         "The test also reacts to heavy tails, so it is read at the 0.001 level. The comparison of "
         "models is the better guide to whether lda or qda suits.",
     ]
@@ -173,8 +174,8 @@ def pairs(context: ReportContext) -> Section:
     n_classes, d = context.moments.means.shape
     if n_classes > _MOST_PAIRED:
         raise Unsupported(f"{n_classes:,} classes have too many pairs.")
-    affordable = n_classes**2 * d**3 <= _MOST_PAIR_WORK
-    if (model := context.unregularized(*(("qda", "lda") if affordable else ("lda",)))) is None:
+    methods = ("qda", "lda") if n_classes**2 * d**3 <= _MOST_PAIR_WORK else ("lda",)
+    if (model := context.unregularized(context.moments, *methods)) is None:
         raise Unsupported(
             "No covariance can be estimated without shrinkage, and distances between the fitted "
             "means would be large even for noise."

@@ -66,27 +66,28 @@ def _flexible_rival(context: ReportContext) -> Evaluation | None:
 def _linearity(
     flexible: Evaluation, linear: list[Evaluation], results: dict[str, Evaluation]
 ) -> dict[str, Any]:
-    """Paired comparisons of `flexible` with the linear rules, and with all the others."""
+    """Paired comparisons: of `flexible` with all the others, and of curved with linear rules."""
     others = [result for result in results.values() if result is not flexible]
     straight = max(linear, key=lambda result: result.accuracy)
+    curved = [result for result in results.values() if result not in linear and result.has_ranking]
     gain = _gain_in_accuracy(flexible, straight)
-    figures = f"{percent(flexible.accuracy)} against {percent(straight.accuracy)}"
+    ours, theirs = f"an accuracy of {percent(straight.accuracy)}", percent(flexible.accuracy)
+    if len(flexible.classes) == 2:
+        best = max(result.auc for result in linear if result.has_ranking)
+        ours, theirs = f"an AUC of {best:.3f}", f"{flexible.auc:.3f}"
+    figures = f"the best linear rule has {ours}, and the method flexible {theirs}"
     if clear := _advantage(flexible, others):
         verdict = "flexible"
         sentence = (
             "The method flexible, whose boundaries can take any shape, is clearly better than "
             f"every linear or quadratic rule here: {clear}."
         )
-    elif clear := _advantage(flexible, linear):
+    elif clear := next(filter(None, (_advantage(result, linear) for result in curved)), None):
         verdict = "curved"
-        sentence = f"The method flexible is clearly better than any straight boundary: {clear}."
-        sentence += " It has no clear lead over the best quadratic rule."
+        sentence = f"A curved boundary is clearly better than a straight one here: {clear}."
     elif gain.high < _SMALL_GAIN:
         verdict = "linear"
-        sentence = (
-            "A straight boundary does as well as a curved one here: the best linear rule gets "
-            f"{percent(straight.accuracy)}, and the method flexible {percent(flexible.accuracy)}."
-        )
+        sentence = f"A straight boundary does as well as a curved one: {figures}."
     else:
         verdict = "undecided"
         sentence = f"A curved boundary is not clearly better than a straight one: {figures}."
@@ -101,18 +102,18 @@ def _gain_in_accuracy(first: Evaluation, second: Evaluation, z: float = 0) -> In
     return IntervalEstimate(gain, gain - margin, gain + margin)
 
 
-def _advantage(flexible: Evaluation, rivals: list[Evaluation]) -> str | None:
+def _advantage(candidate: Evaluation, rivals: list[Evaluation]) -> str | None:
     """The figures, if it is clearly better than all the rivals in accuracy or in AUC."""
     best = max(rivals, key=lambda result: result.accuracy)
-    if _gain_in_accuracy(flexible, best, _CLEAR_GAIN).low > 0:
-        return f"an accuracy of {percent(flexible.accuracy)} against {percent(best.accuracy)}"
+    if _gain_in_accuracy(candidate, best, _CLEAR_GAIN).low > 0:
+        return f"an accuracy of {percent(candidate.accuracy)} against {percent(best.accuracy)}"
     if not (ranked := [result for result in rivals if result.has_ranking]):
         return None
     best = max(ranked, key=lambda result: result.auc)
-    gains = flexible.placements - best.placements
-    gain, variance = mean_over_classes(gains, flexible.truth, flexible.design)
+    gains = candidate.placements - best.placements
+    gain, variance = mean_over_classes(gains, candidate.truth, candidate.design)
     if gain > max(_CLEAR_GAIN * variance**0.5, _LEAST_AUC_GAIN):
-        return f"an AUC of {flexible.auc:.3f} against {best.auc:.3f}"
+        return f"an AUC of {candidate.auc:.3f} against {best.auc:.3f}"
     return None
 
 

@@ -235,10 +235,29 @@ class ReportContext:
             result, priors=as_priors(self.request.priors, result.classes, validator.moments.weights)
         )
 
-    def unregularized(self, *methods: str) -> Model | None:
-        """The `textbook` fit of the first of these methods that needs no regularization."""
-        fits = filter(None, map(self.textbook, methods))
-        return next((model for model in fits if is_unregularized(model)), None)
+    def unregularized(self, moments: Moments, *methods: str) -> Model | None:
+        """The fit to these moments of the first of some methods that needs no regularization."""
+        for method in methods:
+            if moments.has_scatter((settings := self._settings(method)).scatter):
+                if moments is self.moments:
+                    model = self.textbook(method)
+                else:
+                    model = fit_moments(settings, moments, self._priors_for(method))
+                if model is not None and is_unregularized(model):
+                    return model
+        return None
+
+    @cached_property
+    def numeric(self) -> tuple[Array, Moments]:
+        """The positions and moments of the features that are not indicators.
+
+        Only those can be Gaussian, as Box's test and typicality assume.
+        """
+        positions = np.flatnonzero(~self.moments.schema.is_indicator)
+        if not len(positions):
+            raise Unsupported("It needs numeric features, and these are all categorical.")
+        whole = len(positions) == self.moments.means.shape[1]
+        return positions, self.moments if whole else self.moments.select(positions)
 
     def _priors_for(self, method: str) -> Any:
         return self.request.priors if method in methods_with("priors") else None

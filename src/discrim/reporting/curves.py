@@ -51,13 +51,16 @@ def score_histograms(
 
 def _spaced_ticks(low: float, high: float) -> list[float]:
     """Round probabilities within these log odds, far enough apart to read."""
+    from matplotlib.ticker import MaxNLocator
+
     ticks: list[float] = []
     for tick in sorted(_PROBABILITY_TICKS, key=lambda p: abs(p - 0.5)):
         place = _log_odds(tick)
         if low <= place <= high and all(abs(place - _log_odds(ticks)) > (high - low) / 8):
             ticks.append(tick)
     if len(ticks) < 2:
-        ticks = (1 / (1 + np.exp(-np.linspace(low, high, 5)[1:-1]))).round(3).tolist()
+        first, last = 1 / (1 + np.exp([-low, -high]))
+        ticks = [p for p in MaxNLocator(4).tick_values(first, last) if first <= p <= last]
     return sorted(ticks)
 
 

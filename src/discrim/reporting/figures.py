@@ -17,7 +17,7 @@ from discrim.util.arrays import Array, to_host
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_POINTS = 2000
+_MOST_POINTS, _MOST_IN_HISTOGRAMS = 2000, 20_000
 _MOST_TICKS = 16
 
 
@@ -40,7 +40,9 @@ def regions(model: Model, rows: Batch, figure: "Figure") -> None:
     """The canonical plane, or the features themselves if they are one or two."""
     from discrim.plotting.figure import plot
 
-    plot(model, rows.X, rows.y, ax=figure.add_subplot(), max_points=_MOST_POINTS)
+    histograms = len(model.classes) == 2 and model.n_features > 2
+    most = _MOST_IN_HISTOGRAMS if histograms else _MOST_POINTS
+    plot(model, rows.X, rows.y, ax=figure.add_subplot(), max_points=most)
 
 
 def loadings(model: Model, figure: "Figure") -> None:

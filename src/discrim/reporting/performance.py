@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from discrim.data.dataset import Origin
+from discrim.data.matrix import Matrix
 from discrim.data.sources import row_weights
 from discrim.errors import Unsupported
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import member_typicality
-from discrim.model.model import Model
 from discrim.reporting import figures
 from discrim.reporting.context import ReportContext, is_unregularized
 from discrim.reporting.headline import confusions
@@ -38,11 +38,6 @@ def data(context: ReportContext) -> Section:
         f"{counted(n, origin.row)} of {counted(model.n_features, origin.feature)} were used, "
         f"in {counted(len(model.classes), 'class')}{source}."
     ]
-    if n_incomplete := context.description.n_incomplete:
-        text.append(
-            f"Cells are missing in {n_incomplete:,} of them. The tables and figures take those at "
-            "their estimated values."
-        )
     if context.group_counts is not None:
         groups = counted(context.group_counts[0], "training area" if origin.is_scene else "group")
         text.append(
@@ -53,6 +48,11 @@ def data(context: ReportContext) -> Section:
         text.append(
             f"Some {origin.row}s are copies of others. Copies are held out together, and the "
             "intervals allow for them."
+        )
+    if n_incomplete := context.description.n_incomplete:
+        text.append(
+            f"Cells are missing in {counted(n_incomplete, origin.row)}. The tables and figures "
+            "use their estimated values."
         )
     if context.test_indices is not None:
         text.append(
@@ -177,15 +177,14 @@ def misclassified(context: ReportContext) -> Section:
 
 def atypical(context: ReportContext) -> Section:
     """The rows that lie far from their own class, by an unshrunk fit, whose level is exact."""
-    model: Model | None = context.model
-    if (
-        not is_unregularized(context.model)
-        and (model := context.unregularized("qda", "lda")) is None
-    ):
-        raise Unsupported("Its formula needs a covariance that can be estimated without shrinkage.")
-    assert model is not None
-    rows, gaussians = context.description.rows, model.classifier.gaussians()
-    typicality = member_typicality(gaussians, context.moments.sizes, rows.X, rows.y.values)
+    positions, moments = context.numeric
+    rows, model = context.description.rows, context.model
+    if not (moments is context.moments and is_unregularized(model)):
+        if (textbook := context.unregularized(moments, "qda", "lda")) is None:
+            raise Unsupported("Its formula needs a covariance that can be estimated unshrunk.")
+        model = textbook
+    X = rows.X if moments is context.moments else Matrix(rows.X.dense()[:, positions])
+    typicality = member_typicality(model.classifier.gaussians(), moments.sizes, X, rows.y.values)
     far = np.flatnonzero(typicality < _ATYPICAL)
     far = far[np.argsort(typicality[far], kind="stable")]
     text = (

@@ -69,7 +69,7 @@ def cutoffs(context: ReportContext) -> Section | None:
         f"A {context.origin.row} is called {quoted(own.positive)} if its probability exceeds the "
         "cutoff. A lower cutoff finds more of them, and raises more false alarms. Each fold was "
         "called by a cutoff chosen without it, so a target may be missed slightly. PPV and NPV are "
-        "the predictive values."
+        "the predictive values. A report that is asked for one of these cutoffs gives its model."
     ]
     table = ReportTable("trade_off", columns, marked=0)
     return Section(text, [table], folded=not (context.misses_rare_class or context.cutoff))
