@@ -28,8 +28,9 @@ import rasterio
 import discrim
 from benchmarks.timing import best_time, header, row, shown
 from discrim.io.atomic import replacing
+from discrim.io.rasters.files import gdal_settings
 from discrim.io.rasters.outputs import profile
-from discrim.io.rasters.scene import TILE, gdal_settings, open_scene
+from discrim.io.rasters.scene import TILE, open_scene
 
 N_BANDS, N_CLASSES, PATCH = 6, 8, 64
 IN_MEMORY_SIZE = 1000
@@ -66,6 +67,17 @@ def write_scene(path, size, compress):
             values, _ = pixels(height := min(TILE, size - top), size, top + 1)
             values[np.add.outer(top + np.arange(height), np.arange(size)) < size // 4] = 0
             scene.write(values.transpose(2, 0, 1), window=((top, top + height), (0, size)))
+
+
+def write_mask(path, size):
+    """Write a scene classification at half the resolution, with a tenth of it under cloud."""
+    transform, side = rasterio.Affine(20, 0, 400_000, 0, -20, 5_000_000), size // 2
+    cloudy = np.random.default_rng(2).random((side // PATCH + 1,) * 2) < 0.1
+    values = np.where(cloudy, 9, 4).astype(np.uint8).repeat(PATCH, axis=0).repeat(PATCH, axis=1)
+    with rasterio.open(
+        path, "w", "GTiff", side, side, 1, "EPSG:32633", transform, "uint8", tiled=True
+    ) as mask:
+        mask.write(values[:side, :side], 1)
 
 
 def fitted(method):
@@ -128,6 +140,9 @@ def file_to_file(size, compress):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_scene(folder / "scene.tif", size, compress)
+        write_mask(folder / "SCL.tif", size)
+        everything = {"reject": 0.01, "mask": folder / "SCL.tif", "smooth": 3}
+        cases.append(("qda, reject, mask, smooth", "qda", everything))
         for title, method, options in cases:
             first, best, peak = in_fresh_process(classifying, folder, fitted(method), options)
             least = in_fresh_process(floor, folder)

@@ -1,4 +1,9 @@
-"""Write a small synthetic scene.tif and its training.geojson into the current folder.
+"""Write a small synthetic scene into the current folder.
+
+    scene.tif         four bands in one file
+    bands/            the same bands as one file each, with a coarser B11 and a cloud mask, SCL
+    training.geojson  labeled polygons
+    reference.tif     the true class of every pixel
 
 Nothing here was observed: the landscape is smoothed noise, and each class's spectrum is a made-up
 Gaussian. As in a real scene, a corner has no data, and one cloud belongs to no class.
@@ -24,6 +29,11 @@ SPECTRA = {
     "forest": ([420, 620, 450, 2900], 90),
 }
 SQUARES_A_CLASS, SIDE = 6, 7
+#: Sentinel-2's names of the four bands, and each class's mean in its shortwave infrared.
+BAND_FILES, SHORTWAVE = ("B02", "B03", "B04", "B08"), np.array([150, 2300, 1750, 1550])
+#: Values of Sentinel-2's scene classification.
+VEGETATION, CLOUD = 4, 9
+OUTPUTS = ("scene.tif", "bands", "training.geojson", "reference.tif")
 
 
 def landscape(rng):
@@ -56,19 +66,47 @@ def squares(pure, name, rng):
         yield {"type": "Feature", "properties": {"class": name}, "geometry": geometry}
 
 
+def write(path, values, names=None, pixel=1):
+    """Write bands × rows × columns, whose pixels are `pixel` times as wide as the scene's."""
+    transform = Affine(30 * pixel, 0, TRANSFORM.c, 0, -30 * pixel, TRANSFORM.f)
+    with rasterio.open(
+        path, "w", "GTiff", *values.shape[::-1], CRS, transform, values.dtype, 0
+    ) as raster:
+        raster.write(values)
+        raster.update_tags(TIFFTAG_IMAGEDESCRIPTION="A synthetic scene")
+        if names:
+            raster.descriptions = names
+
+
+def write_band_files(values, cover, cloud, rng):
+    """Write the scene as satellites deliver theirs: a file a band, at two resolutions."""
+
+    def coarse(plane):
+        return plane.reshape(1, SHAPE[0] // 2, 2, SHAPE[1] // 2, 2)
+
+    Path("bands").mkdir()
+    for name, band in zip(BAND_FILES, values, strict=True):
+        write(f"bands/{name}.tif", band[None])
+    observed = coarse(values[0] > 0).any(axis=(2, 4))
+    shortwave = coarse(SHORTWAVE[cover] + 3000 * cloud + rng.normal(0, 400, SHAPE)).mean(
+        axis=(2, 4)
+    )
+    write("bands/B11.tif", shortwave.clip(1).astype(np.uint16) * observed, pixel=2)
+    quality = np.where(coarse(cloud).any(axis=(2, 4)), CLOUD, VEGETATION)
+    write("bands/SCL.tif", quality.astype(np.uint8) * observed, pixel=2)
+
+
 def main():
-    """Write both files. Older ones are never replaced, since they may be a real scene's."""
-    if taken := [name for name in ("scene.tif", "training.geojson") if Path(name).exists()]:
+    """Write the files. Older ones are never replaced, since they may be a real scene's."""
+    if taken := [name for name in OUTPUTS if Path(name).exists()]:
         raise SystemExit(f"{taken[0]} already exists. Remove it, or run this in another folder.")
     rng = np.random.default_rng(0)
     cover, cloud = landscape(rng)
     observed = np.indices(SHAPE).sum(axis=0) >= 60
-    with rasterio.open(
-        "scene.tif", "w", "GTiff", SHAPE[1], SHAPE[0], len(BANDS), CRS, TRANSFORM, "uint16", 0
-    ) as scene:
-        scene.write(reflectance(cover, cloud, rng) * observed)
-        scene.descriptions = BANDS
-        scene.update_tags(TIFFTAG_IMAGEDESCRIPTION="A synthetic scene")
+    values = reflectance(cover, cloud, rng) * observed
+    write("scene.tif", values, BANDS)
+    codes = 1 + np.argsort(np.argsort(list(SPECTRA)))  # from 1, in alphabetical order
+    write("reference.tif", codes[cover][None].astype(np.uint8))
     features = [
         feature
         for k, name in enumerate(SPECTRA)
@@ -76,7 +114,8 @@ def main():
     ]
     collection = {"type": "FeatureCollection", "name": "synthetic", "features": features}
     Path("training.geojson").write_text(json.dumps(collection), encoding="utf-8")
-    print("Wrote the synthetic scene.tif and training.geojson.")
+    write_band_files(values, cover, cloud, rng)
+    print(f"Wrote the synthetic {', '.join(OUTPUTS)}.")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import cross_validate as cross_validate
 from .evaluation import leave_one_out as leave_one_out
 from .evaluation import separability as separability
+from .evaluation.area import Assessment as Assessment
 from .evaluation.separation import Separability as Separability
 from .exporting.targets import export as export
 from .fitting.fit import fit as fit
@@ -31,8 +32,10 @@ from .io.model_file import load as load
 from .io.model_file import save as save
 from .io.rasters import Areas as Areas
 from .io.rasters import ClassMap as ClassMap
+from .io.rasters import assess as assess
 from .io.rasters import classify_raster as classify_raster
 from .io.rasters import read_areas as read_areas
+from .io.rasters import sample_map as sample_map
 from .io.tables import Predictions as Predictions
 from .io.tables import Table as Table
 from .io.tables import TableFit as TableFit
@@ -45,6 +48,7 @@ from .model.decisions import Decisions as Decisions
 from .model.model import Model as Model
 from .moments import Moments as Moments
 from .plotting.figure import plot as plot
+from .plotting.signatures import plot_signatures as plot_signatures
 from .preprocessing.stepwise import Selection as Selection
 from .preprocessing.stepwise import stepwise as stepwise
 from .reporting import Report as Report

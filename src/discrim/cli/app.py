@@ -10,6 +10,7 @@ from discrim import __version__
 from discrim.cli.export import export
 from discrim.cli.fit import fit
 from discrim.cli.geometry import boundary, plot
+from discrim.cli.maps import assess, sample
 from discrim.cli.messages import guarded
 from discrim.cli.models import merge, show
 from discrim.cli.options import flattened
@@ -75,7 +76,7 @@ def _discrim(
     """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
 
 
-for _command in (fit, predict, report, show, boundary, plot, merge, export):
+for _command in (fit, predict, report, sample, assess, show, boundary, plot, merge, export):
     # Left to itself, Typer cuts a summary short to fit one line.
     _summary = (_command.__doc__ or "").partition("\n")[0]
     app.command(cls=_Command, short_help=_summary)(flattened(guarded(_command)))

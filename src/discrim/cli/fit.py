@@ -48,7 +48,7 @@ def fit(
     discrim fit wine.csv --label cultivar -o model.npz
     discrim fit scene.tif --areas training.geojson --label class -m qda -o model.npz
     """
-    check_model_output(output, [*data, layout.labels, update, scene.areas])
+    check_model_output(output, [*data, layout.labels, update, *scene.files])
     cost_matrix = None if costs is None else values.matrix(costs, "--costs")
     earlier = None if update is None else discrim.load(update)
     if scene.areas is not None or scenes.is_scene(data):
@@ -88,4 +88,4 @@ def _fit_pixels(pixels: Any, method: MethodOptions, earlier: "Model | None") -> 
         return discrim.fit(pixels, **options)
     if options:
         raise DataError("An update keeps the model's settings, so it takes no method options.")
-    return discrim.update(earlier, pixels.X, pixels.y)
+    return discrim.update(earlier, pixels)

@@ -24,6 +24,7 @@ Data = Annotated[
     list[Path],
     Argument(
         metavar="DATA",
+        parser=scenes.data_path,
         show_default=False,
         help="Tables: CSV, TSV or text (gzipped too), xlsx, Parquet, SPSS, Stata, SAS, ARFF, "
         "libsvm or .npy; - for standard input. Or a scene: one raster, or a file for each band.",
@@ -114,14 +115,21 @@ class SceneOptions(OptionSet):
     """Where a scene's training pixels lie."""
 
     areas: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Scenes: training polygons, points or a raster of labels."),
+        list[str] | None,
+        _option("FILE", "Scenes: training polygons, points or a raster of labels. Repeat to add."),
     ] = None
+    mask: scenes.Masks = None
+    mask_values: scenes.MaskValues = None
     all_touched: Annotated[
         bool, Option("--all-touched", help="Scenes: take every pixel that a polygon touches.")
     ] = False
     layer: scenes.Layer = None
     nodata: scenes.Nodata = None
+
+    @property
+    def files(self) -> list[Path]:
+        """The inputs that these options name."""
+        return [Path(name) for names in (self.areas, self.mask) for name in names or ()]
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,9 @@ class _OfScenes(OptionSet):
         None
     )
     preview: Annotated[Path | None, _file("a PNG of the map, with a legend.")] = None
+    mask: scenes.Mask = None
+    mask_values: scenes.MaskValues = None
+    smooth: scenes.Smooth = None
     bands: scenes.Bands = None
     nodata: scenes.Nodata = None
 

@@ -83,7 +83,7 @@ def report(
     """
     from discrim.reporting.document import reworded
 
-    _check_outputs(output, model, [*data, layout.labels, scene.areas])
+    _check_outputs(output, model, [*data, layout.labels, *scene.files])
     rows = _rows(data, columns, method, layout, scene)
     options = method.keywords(rows.y, read=isinstance(rows, discrim.Table))
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""

@@ -55,6 +55,8 @@ class LabeledRows(NamedTuple):
     origin: Origin = Origin()
     #: The same with the rows that have missing cells, where a dataset has set those aside.
     with_incomplete: "LabeledRows | None" = None
+    #: The option `missing`, unless the caller gives it.
+    missing: str | None = None
 
     def under(self, missing: str | None) -> "LabeledRows":
         """The rows for a fit with this option `missing`."""

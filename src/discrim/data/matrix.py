@@ -143,9 +143,15 @@ def as_matrix(X: Any, wanted: Sequence[str] | None = None) -> Matrix:
 
         rows, names, is_float32, levels = read_frame(X, wanted)
         return Matrix(rows, names, is_float32, levels=levels)
+    if library_of(X) == "xarray" and X.ndim == 2:
+        from discrim.data.labeled_arrays import read_data_array
+
+        values: Any
+        values, names = read_data_array(X, wanted)
+        return replace(as_matrix(values), names=names)
     if on_device(X) and not supports_float64(X):
         X = to_host(X)
-    values: Any = X if is_sparse(X) or on_device(X) else _as_array(X)
+    values = X if is_sparse(X) or on_device(X) else _as_array(X)
     if values.ndim != 2:
         raise DataError(
             f"X must have two dimensions, rows by features, but its shape is "

@@ -37,6 +37,8 @@ class FitRequest(NamedTuple):
         """Check the method, its options and the rows."""
         if priors is None and method in methods_with("priors"):
             priors = rows.priors
+        if rows.missing and options.get("missing") is None:
+            options = {**options, "missing": rows.missing}
         settings = as_settings(method, priors, **options)
         rows = rows.under(settings["missing"])
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)

@@ -1,5 +1,6 @@
 """Class colors that stay apart for readers with red–green color blindness."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,8 @@ from discrim.util.arrays import Array
 _FIRST = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
 #: Colors repeat after this many classes.
 _MOST = 256
+#: Names of classes, and the place in the palette of the color that readers expect of them.
+_CUSTOMARY = {r"^(open.)?water": 0, r"^(forest|tree|wood)": 2}
 
 #: Linear RGB as seen with full color vision, with protanopia and with deuteranopia.
 _VIEWERS = np.array(
@@ -28,6 +31,18 @@ def class_colors(n_classes: int) -> list[str]:
     """One "#rrggbb" for each class. A class keeps its color when more classes follow it."""
     colors = _FIRST if n_classes <= len(_FIRST) else _extended()
     return [colors[k % len(colors)] for k in range(n_classes)]
+
+
+def land_cover_colors(classes: Array) -> list[str]:
+    """The palette, with its blue moved to water and its green to forest, as maps are read."""
+    palette = class_colors(max(len(classes), max(_CUSTOMARY.values()) + 1))
+    taken: dict[int, int] = {}
+    for words, place in _CUSTOMARY.items():
+        named = (k for k, label in enumerate(classes) if re.search(words, str(label).lower()))
+        if (k := next((k for k in named if k not in taken), None)) is not None:
+            taken[k] = place
+    others = (color for place, color in enumerate(palette) if place not in taken.values())
+    return [palette[taken[k]] if k in taken else next(others) for k in range(len(classes))]
 
 
 def appearances(rgb: Array) -> Array:

@@ -39,7 +39,7 @@ def write(tmp_path):
 def draw(tmp_path):
     """Writes shapes, given in (column, row), with their labels in the field "class"."""
 
-    def draw(name, shapes, labels, crs=CRS, transform=TRANSFORM, **options):
+    def draw(name, shapes, labels, crs=CRS, transform=TRANSFORM, field="class", **options):
         def placed(points):
             xs, ys = rasterio.transform.xy(transform, *points.T[::-1], offset="ul")
             return np.column_stack(rasterio.warp.transform(CRS, crs or CRS, xs, ys))
@@ -47,7 +47,7 @@ def draw(tmp_path):
         outlines = shapely.to_wkb(shapely.transform(shapes, placed))
         labels = np.array(labels, object if isinstance(labels[0], str) else None)
         pyogrio.raw.write(
-            str(tmp_path / name), outlines, [labels], ["class"], geometry_type="Unknown", crs=crs,
+            str(tmp_path / name), outlines, [labels], [field], geometry_type="Unknown", crs=crs,
             **options,
         )  # fmt: skip
         return tmp_path / name
@@ -80,9 +80,23 @@ def land(write):
     model = discrim.fit(pl.DataFrame(X, schema=names), y, "qda")
     return SimpleNamespace(
         path=write("scene.tif", values, names, nodata=0),
-        values=values, names=names, truth=truth, X=X, y=y, model=model,
+        values=values, names=names, truth=truth, means=means, X=X, y=y, model=model,
         codes=1 + np.searchsorted(model.classes, model.predict(X)).reshape(truth.shape),
     )  # fmt: skip
+
+
+@pytest.fixture
+def mapped(land, read, tmp_path):
+    def mapped(scene, model=land.model, **options):
+        discrim.classify_raster(model, scene, tmp_path / "map.tif", **options)
+        return read(tmp_path / "map.tif")
+
+    return mapped
+
+
+@pytest.fixture
+def labels(land, write):
+    return write("labels.tif", land.truth.astype("uint8") + 1, nodata=0)
 
 
 @pytest.fixture

@@ -33,13 +33,14 @@ def contents(folder):
 
 @pytest.mark.usefixtures("small_windows")
 @pytest.mark.parametrize("method", ["minimum-distance", "lda", "qda", "least-squares", "costs"])
-def test_the_map_equals_predict_and_nodata_stays_nodata(land, write, read, out, method):
+def test_the_map_equals_classify_and_nodata_stays_nodata(land, write, read, out, method):
     model = quiet_fit(land.X, land.truth.ravel(), "qda" if method == "costs" else method)
     if method == "costs":
         model = model.with_costs([[0, 1, 9], [5, 0, 1], [1, 3, 0]])
-    expected = model.predict(land.X).reshape(40, 60)
-    land.values[0, :20, :20] = land.values[2, 30] = 0
-    expected[:20, :20] = expected[30] = 255
+    land.values[0, :20, :20] = land.values[:, 30] = 0
+    decisions = model.classify(np.where(land.X > 0, land.X, np.nan))
+    expected = np.where(decisions.index < 0, 255, decisions.index).reshape(40, 60)
+    assert (expected[30] == 255).all()
     steps = []
     scene = write("holes.tif", land.values, nodata=0)
     found = classify_raster(model, scene, out, progress=lambda *step: steps.append(step))
@@ -108,12 +109,12 @@ def test_many_classes_are_counted_and_drawn(land, read, out, tmp_path):
 @pytest.mark.usefixtures("small_windows")
 @pytest.mark.parametrize("limit", [{"reject": 0.05}, {"max_distance": 2.5}])
 def test_rejection_and_measures_equal_classify(land, write, read, out, tmp_path, limit):
-    land.values[:, 5], land.values[1, 16:32] = 9000, 0
-    valid = land.values.all(axis=0)
+    land.values[:, 5], land.values[1, 16:32], land.values[:, 30:] = 9000, 0, 0
+    valid = land.values.any(axis=0)
     paths = {role: tmp_path / f"{role}.tif" for role in ("probability", "typicality", "distance")}
     scene = write("cloudy.tif", land.values, land.names, nodata=0)
     found = classify_raster(land.model, scene, out, **limit, **paths)
-    decisions = land.model.classify(land.values[:, valid].T, **limit)
+    decisions = land.model.classify(np.where(land.X > 0, land.X, np.nan)[valid.ravel()], **limit)
     rejected = decisions.status == "rejected"
     assert np.array_equal(read(out)[valid], np.where(rejected, 254, decisions.index + 1))
     assert (read(out)[5] == 254).all()

@@ -1,4 +1,4 @@
-"""Two Landsat scenes, against GRASS's extraction and against `predict`."""
+"""Two Landsat scenes and a cloudy series, against GRASS's extraction and against `classify`."""
 
 import numpy as np
 import pytest
@@ -43,10 +43,24 @@ def test_polygons_labels_stack_and_band_files_give_one_map(name, n_pixels, read,
     assert np.array_equal(drawn.y, burnt.y)
     with rasterio.open(stack) as scene:
         values = scene.read(masked=True)
-    valid = ~np.ma.getmaskarray(values).any(axis=0)
+    valid = ~np.ma.getmaskarray(values).all(axis=0)
+    rows = values.astype(float).filled(np.nan)[:, valid].T
     for areas, scene in [(drawn, files), (burnt, stack)]:
         model = discrim.fit(areas, method="qda")
         classify_raster(model, scene, tmp_path / "map.tif")
         codes = read(tmp_path / "map.tif")
-        assert np.array_equal(codes[valid], model.predict(values.data[:, valid].T))
+        assert np.array_equal(codes[valid], model.classify(rows).label)
         assert (codes[~valid] == 255).all()
+
+
+@pytest.mark.parametrize("method", ["auto", "lda"])
+def test_a_cloudy_series_is_mapped_from_the_dates_that_each_pixel_has(method, read, tmp_path):
+    folder = data_file("rasters/ndvi_series")
+    areas = read_areas(folder / "scene.tif", folder / "training.gpkg", "LULC_NAME")
+    model = discrim.fit(areas, method)
+    found = classify_raster(model, folder / "scene.tif", tmp_path / "map.tif")
+    assert (found.nodata_pixels, found.partial_pixels) == (0, 101 * 100)
+    mapped = model.classes[read(tmp_path / "map.tif")[areas.rows, areas.columns] - 1]
+    assert np.array_equal(mapped, model.predict(areas.X))
+    recalls = [np.mean(mapped[areas.y == name] == name) for name in model.classes]
+    assert min(recalls) > 1 / len(model.classes)

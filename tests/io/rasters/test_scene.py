@@ -6,22 +6,8 @@ import pytest
 import rasterio
 
 import discrim
-from discrim import DataError, DataWarning, classify_raster, read_areas
+from discrim import DataError, DataWarning, read_areas
 from discrim.io.rasters.bands import band_names, paired_bands
-
-
-@pytest.fixture
-def mapped(land, read, tmp_path):
-    def mapped(scene, model=land.model, **options):
-        classify_raster(model, scene, tmp_path / "map.tif", **options)
-        return read(tmp_path / "map.tif")
-
-    return mapped
-
-
-@pytest.fixture
-def labels(land, write):
-    return write("labels.tif", land.truth.astype("uint8") + 1, nodata=0)
 
 
 def test_band_files_mix_types_and_nodata_values_in_any_order(land, write, mapped):
@@ -33,8 +19,10 @@ def test_band_files_mix_types_and_nodata_values_in_any_order(land, write, mapped
         if dtype == "float32":
             band[3], band[4], band[5] = np.nan, np.inf, -3.4e38
         files.append(write(f"LC08_2020_SR_{name}.TIF", band, nodata=nodata))
-    land.codes[:6] = 255
-    assert np.array_equal(mapped(files[::-1]), land.codes)
+    values = land.values.astype(float)
+    values[[0, 1, 2, 0, 0, 0], range(6)] = np.nan
+    expected = 1 + land.model.classify(values.reshape(3, -1).T).index.reshape(40, 60)
+    assert np.array_equal(mapped(files[::-1]), expected)
 
 
 def test_a_model_of_band_files_classifies_their_stack(land, write, labels, mapped):
@@ -132,7 +120,7 @@ def test_other_formats_and_open_datasets_are_scenes(land, write, mapped):
 
 
 def test_a_mask_band_and_an_undeclared_fill_are_nodata(land, write, mapped):
-    land.values[2, 7] = 1
+    land.values[:, 7] = 1
     scene = write("masked.tif", land.values, land.names)
     with rasterio.open(scene, "r+") as raster:
         raster.write_mask(land.truth != 1)

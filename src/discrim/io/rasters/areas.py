@@ -1,32 +1,36 @@
 """`read_areas`: the pixels of a scene that lie in training areas."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from rasterio.windows import Window
 
 from discrim.data.dataset import Dataset, LabeledRows, Origin
-from discrim.data.labels import sort_classes
-from discrim.errors import DataError, Keyword, warn
-from discrim.io.atomic import PathLike
-from discrim.io.rasters.bands import chosen_bands
-from discrim.io.rasters.patches import patches, unlabeled_value
-from discrim.io.rasters.scene import Progress, Scene, SceneLike, is_raster, open_scene
+from discrim.data.units import Units, conversions
+from discrim.errors import DataError, Keyword, Note, Part, warn
+from discrim.io.rasters.bands import chosen_bands, feature_names, paired_bands
+from discrim.io.rasters.files import as_list
+from discrim.io.rasters.label_files import open_layer
+from discrim.io.rasters.layers import LayerOptions
+from discrim.io.rasters.masks import is_band_name, mask_band, masked, with_edge_fill, without_mask
+from discrim.io.rasters.pixels import Band
+from discrim.io.rasters.scene import Scene, SceneLike, WindowCallback
+from discrim.io.rasters.training import TrainingPixels, gather, open_scenes
+from discrim.io.tables.table_profile import case_warnings
 from discrim.util.arrays import Array
-from discrim.util.limits import check_classes, check_memory
-from discrim.util.text import listing
+from discrim.util.limits import check_classes
+from discrim.util.text import counted, listing
 
 if TYPE_CHECKING:
     import polars as pl
 
-#: Gives the covered pixels of a window, a mark for each, and whether two classes cover it.
-_Cover: TypeAlias = Callable[[Window], tuple[Array, Array, Array]]
-
-#: What a covered pixel costs beside its bands, at the peak: places, marks, labels and groups.
-_BYTES_PER_PIXEL = 100
+_REASONS = {
+    "nodata": "lack a band",
+    "masked": "the mask excludes",
+    "overlap": "lie in areas of two classes",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,17 +44,24 @@ class Areas(Dataset):
     array([0.25, 0.25, 0.25, 0.25])
     """
 
-    #: A column for each band, in the band's own type.
+    #: A column for each band. It holds the complete pixels, in the bands' own types. If fewer
+    #: than half are complete, it holds the incomplete ones too, with NaN for missing values.
     X: "pl.DataFrame" = field(repr=False)
     y: Array
     #: A number for each pixel's polygon, point or connected patch. Folds keep each together.
     groups: Array = field(repr=False)
-    #: Where each pixel lies in the scene, counted from 0.
+    #: Each pixel's scene, and where it lies in that scene, all counted from 0.
+    scenes: Array = field(repr=False)
     rows: Array = field(repr=False)
     columns: Array = field(repr=False)
-    #: How many covered pixels lack a band ("nodata"), or lie in two classes ("overlap").
+    #: How many covered pixels lack a band ("nodata"), are "masked", or lie in two classes.
     left_out: dict[str, int]
     notes: tuple[str, ...]
+    #: How each band is stored, and its wavelength in nanometers if all of those are known.
+    units: dict[str, Units] = field(repr=False)
+    wavelengths: tuple[float, ...] | None = field(repr=False)
+    #: The same with the incomplete pixels that `X` leaves out, for fits that use them.
+    with_incomplete: "Areas | None" = field(default=None, repr=False)
     #: The sizes of training areas say nothing of the classes' shares of the scene.
     priors: str = "equal"
 
@@ -63,31 +74,39 @@ class Areas(Dataset):
         def places(pixels: Array) -> list[str]:
             return [f"{self.rows[i]}, {self.columns[i]}" for i in pixels]
 
-        origin = Origin(None, self.notes, "pixel's row, column", places, is_scene=True)
-        return LabeledRows(self.X, self.y, None, self.groups, self.priors, origin)
-
-
-class _Pixels(NamedTuple):
-    """Every covered pixel, usable or not."""
-
-    places: Array  # row · width + column, ascending
-    marks: Array
-    contested: Array
-    valid: Array
-    values: Array  # pixels × bands
+        origin = Origin(
+            notes=self.notes,
+            id_heading="pixel's row, column",
+            ids=places,
+            is_scene=True,
+            units=self.units,
+            wavelengths=self.wavelengths,
+        )
+        has_nan = any(band.dtype.is_float() and band.is_nan().any() for band in self.X)
+        return LabeledRows(
+            self.X,
+            self.y,
+            groups=self.groups,
+            priors=self.priors,
+            origin=origin,
+            with_incomplete=self.with_incomplete._labeled_rows() if self.with_incomplete else None,
+            missing="use" if has_nan else None,
+        )
 
 
 def read_areas(
     scene: SceneLike,
-    areas: PathLike,
+    areas: Any,
     label: str | None = None,
     *,
+    mask: Any = None,
+    mask_values: Sequence[int] | None = None,
     all_touched: bool = False,
     layer: str | None = None,
     features: Sequence[str | int] | None = None,
     exclude: Sequence[str | int] | None = None,
     nodata: float | None = None,
-    progress: Progress | None = None,
+    progress: WindowCallback | None = None,
 ) -> Areas:
     """Read the pixels of a scene that lie in training areas.
 
@@ -95,23 +114,30 @@ def read_areas(
 
     Parameters
     ----------
-    scene : path or list of paths
-        Anything that rasterio opens, or a list with a file for each band.
-    areas : path
-        Polygons or points in any coordinate system (GeoJSON, GeoPackage, shapefile), or a
-        raster of labels on the scene's grid.
+    scene : path, DataArray or list
+        Anything that rasterio opens, a list with a file for each band, or rioxarray's array. For
+        several scenes, a list of such lists. They are converted to the units of the first.
+    areas : path, GeoDataFrame, list or mapping
+        Polygons or points in any coordinate system (GeoJSON, GeoPackage, shapefile), or a raster
+        of labels. Or a list of those, or a mapping from each class to its file.
     label : str, optional
         The field that holds each feature's class.
+    mask : path, str, DataArray or list, optional
+        Pixels to leave out, as for `classify_raster`. For several scenes, one for each.
+    mask_values : sequence of int, optional
+        The values of `mask` that exclude a pixel, in place of the usual ones.
     all_touched : bool, default False
         Take every pixel that a polygon touches, not only those whose center it holds.
     layer : str, optional
         The layer to read, in a file that has several.
     features : sequence of str or int, optional
-        The bands to use, by name or by number from 1. The default is all.
+        The bands to use, by name or by number from 1. The default is all but an ENVI file's bad
+        bands.
     exclude : sequence of str or int, optional
         Bands to leave out.
     nodata : float, optional
-        A value that marks missing pixels, beside what the files declare.
+        A value that marks missing pixels, in addition to what the files declare. Without it, fill
+        is recognized along the scene's edge.
     progress : callable, optional
         Is called with the number of windows done, and of all windows.
 
@@ -126,153 +152,175 @@ def read_areas(
     >>> areas.features
     ('blue', 'green', 'red', 'nir')
     """
-    from discrim.io.rasters.shapes import layers_of
-
+    sources = list(areas.values()) if isinstance(areas, Mapping) else as_list(areas)
+    only_classes = list(areas) if isinstance(areas, Mapping) else [None] * len(sources)
+    masks = list(mask) if isinstance(mask, list | tuple) else [mask]
+    if not sources:
+        raise DataError("There are no training areas. Give polygons, points or a label raster.")
     notes: list[str] = []
-    with open_scene(scene, nodata, beside=[areas]) as whole:
-        bands = chosen_bands(whole.names, features, exclude)
-        opened = whole.select(list(bands.values()))
-        if layers_of(areas):
-            found = _from_shapes(opened, areas, label, layer, all_touched, progress, notes)
-        else:
-            _check_label_raster(areas, label=label, layer=layer, all_touched=all_touched)
-            found = _from_labels(opened, areas, progress, notes)
-        result = _usable(opened, list(bands), *found, notes)
+    with ExitStack() as stack:
+        wholes = open_scenes(scene, nodata, [*sources, *masks], stack)
+        masks = _one_for_each(masks, len(wholes))
+        wholes = [without_mask(*pair) for pair in zip(wholes, masks, strict=True)]
+        orders = _band_orders(wholes, masks[0], features, exclude, notes)
+        scenes = [
+            masked(whole.select(order), whole, own, mask_values, notes)
+            for whole, order, own in zip(wholes, orders, masks, strict=True)
+        ]
+        if nodata is None:
+            scenes = [with_edge_fill(selected, notes) for selected in scenes]
+        options = LayerOptions(label, layer, all_touched, None, len(sources) > 1)
+        layers = [
+            open_layer(source, options._replace(only_class=name), stack)
+            for source, name in zip(sources, only_classes, strict=True)
+        ]
+        pixels, classes = gather(scenes, layers, progress, notes)
+    if any(found.kind == "raster" for found in layers):
+        check_classes(classes, len(pixels.codes))
+    notes += case_warnings(map(str, classes))
+    bands = _to_first_units(pixels, scenes)
+    result = _as_areas(pixels, classes, bands, len(wholes[0].bands), masks[0] is not None, notes)
     warn(result.notes)
     return result
 
 
-def _from_shapes(
-    scene: Scene,
-    path: PathLike,
-    label: str | None,
-    layer: str | None,
-    all_touched: bool,
-    progress: Progress | None,
+def _one_for_each(masks: list[Any], n_scenes: int) -> list[Any]:
+    """A mask for each scene. One name of a band, or no mask, serves them all."""
+    if len(masks) == 1 and (masks[0] is None or is_band_name(masks[0])):
+        return masks * n_scenes
+    if len(masks) != n_scenes:
+        given = f": there are {counted(n_scenes, 'scene')} and {counted(len(masks), 'mask')}."
+        raise DataError("Give each scene one ", Keyword("mask"), given)
+    return masks
+
+
+def _band_orders(
+    scenes: list[Scene],
+    mask: Any,
+    features: Sequence[str | int] | None,
+    exclude: Sequence[str | int] | None,
     notes: list[str],
-) -> tuple[_Pixels, Array, Array, Array]:
-    """The covered pixels, the classes, and each pixel's class and group."""
-    from discrim.io.rasters.shapes import read_shapes
-
-    shapes = read_shapes(path, label, layer, scene.grid, notes)
-    pixels = _gather(scene, lambda window: shapes.burn(window, all_touched), progress)
-    if pixels is None:
-        raise DataError(
-            f"The areas of {path} hold the center of no pixel: they miss the scene, or "
-            "are too small. For small ones, use ",
-            Keyword("all_touched", True),
-            ".",
-        )
-    if idle := len(shapes.codes) - len(np.unique(pixels.marks)):
-        notes.append(
-            f"No pixel comes from {idle:,} of the {len(shapes.codes):,} areas: they lie outside "
-            "the scene, between pixel centers, or within another area."
-        )
-    return pixels, shapes.classes, shapes.codes[pixels.marks], pixels.marks
+) -> list[list[int]]:
+    """The positions in each scene of the bands to train on, which the first scene names."""
+    first = scenes[0]
+    bad = [j for j, band in enumerate(first.bands) if band.is_bad]
+    orders = [chosen_bands(first.names, features, exclude, [*bad, mask_band(first, mask)])]
+    if bad and features is None:
+        names = listing("band", [first.names[j] for j in bad])
+        notes.append(f"Left out {names}, on the bad band list of {first.grid.name}.")
+    wanted = feature_names([first.names[j] for j in orders[0]], len(first.bands))
+    for scene in scenes[1:]:
+        order, remarks = paired_bands(wanted, len(wanted), scene.names, len(scene.datasets))
+        orders.append([j for j in order if j is not None])
+        notes += remarks
+    return orders
 
 
-def _check_label_raster(path: PathLike, **options: object) -> None:
-    if not is_raster(path):
-        cause = "it holds neither shapes nor a raster" if Path(path).exists() else "no such file"
-        raise DataError(
-            f"Cannot read the areas {path}: {cause}. Give polygons or points as GeoJSON, "
-            "GeoPackage or shapefile, or a raster of labels."
-        )
-    if given := [name for name, value in options.items() if value]:
-        raise DataError(
-            f"{path} is a raster, whose values are the labels. Leave out "
-            f"{listing('option', given)}: only polygons and points take that."
-        )
+def _to_first_units(pixels: TrainingPixels, scenes: list[Scene]) -> list[Band]:
+    """Convert the pixels of the other scenes in place. Gives the bands that all now share."""
+    names, bands = scenes[0].names, scenes[0].bands
+    if len(scenes) == 1:
+        return bands
+    members = [pixels.scenes == i for i in range(len(scenes))]
+    units = [
+        _units(names, scene.bands, pixels.values[own])
+        for scene, own in zip(scenes, members, strict=True)
+    ]
+    for own, source in zip(members[1:], units[1:], strict=True):
+        if (found := conversions(names, source, units[0])) is not None:
+            pixels.values[own] = pixels.values[own] * found[0] + found[1]
+    return [replace(band, dtype=pixels.values.dtype) for band in bands]
 
 
-def _from_labels(
-    scene: Scene, path: PathLike, progress: Progress | None, notes: list[str]
-) -> tuple[_Pixels, Array, Array, Array]:
-    """The covered pixels, the classes, and each pixel's class and group."""
-    with open_scene(path, beside=[dataset.name for dataset in scene.datasets]) as labels:
-        background, zeros = unlabeled_value(labels, scene), []
-
-        def cover(window: Window) -> tuple[Array, Array, Array]:
-            (values,), valid = labels.read(window)
-            blank = valid & (values == background) if background is not None else np.False_
-            zeros.append(np.count_nonzero(blank))
-            pixels = np.flatnonzero(valid & ~blank)
-            return pixels, values[pixels], np.zeros(len(pixels), bool)
-
-        pixels = _gather(scene, cover, progress)
-    if pixels is None:
-        raise DataError(f"{path} labels no pixel: all are its nodata value, or 0 if it has none.")
-    if any(zeros):
-        notes.append(
-            f"{path} declares no nodata value, so its {sum(zeros):,} pixels of 0 were taken as "
-            "unlabeled. If 0 is a class, declare another value as nodata."
-        )
-    classes, codes = sort_classes(pixels.marks)
-    check_classes(classes, len(codes))
-    return pixels, classes, codes, patches(pixels.places, codes, scene.grid.width)
+def _units(names: Sequence[str], bands: Sequence[Band], values: Array) -> dict[str, Units]:
+    return {n: band.units(own) for n, band, own in zip(names, bands, values.T, strict=True)}
 
 
-def _gather(scene: Scene, cover: _Cover, progress: Progress | None) -> _Pixels | None:
-    """Read the covered pixels, and of each window only the box about them."""
-    windows, parts, n_pixels = scene.windows(), [], 0
-    each = _BYTES_PER_PIXEL + 3 * len(scene.bands) * scene.dtype.itemsize
-    for done, window in enumerate(windows, 1):
-        pixels, marks, contested = cover(window)
-        if len(pixels):
-            n_pixels += len(pixels)
-            check_memory(n_pixels * each, f"{n_pixels:,} training pixels", "Use smaller areas.")
-            rows, columns = np.divmod(pixels, window.width)
-            rows, columns = rows + window.row_off, columns + window.col_off
-            top, left = int(rows.min()), int(columns.min())
-            box = Window(left, top, int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1)
-            values, valid = scene.read(box)
-            inside = (rows - top) * box.width + columns - left
-            places = rows * scene.grid.width + columns
-            parts.append(_Pixels(places, marks, contested, valid[inside], values.T[inside]))
-        if progress:
-            progress(done, len(windows))
-    if not parts:
-        return None
-    order = np.argsort(np.concatenate([part.places for part in parts]), kind="stable")
-    return _Pixels(*(np.concatenate(pieces)[order] for pieces in zip(*parts, strict=True)))
-
-
-def _usable(
-    scene: Scene,
-    names: list[str],
-    pixels: _Pixels,
+def _as_areas(
+    pixels: TrainingPixels,
     classes: Array,
-    codes: Array,
-    groups: Array,
+    bands: list[Band],
+    n_bands: int,
+    has_mask: bool,
     notes: list[str],
 ) -> Areas:
-    """The pixels that have every band and one class, with notes on the others."""
-    import polars as pl
+    """The usable pixels, with notes on the others."""
+    present = ~np.isnan(pixels.values) & ~pixels.masked[:, None]
+    if present.any() and not (alive := present.any(axis=0)).all():
+        dead = listing("band", [bands[j].name for j in np.flatnonzero(~alive)])
+        notes.append(f"Left out {dead}, which no training pixel has a value in.")
+        bands, present = [bands[j] for j in np.flatnonzero(alive)], present[:, alive]
+        pixels = pixels._replace(values=pixels.values[:, alive])
+    usable = present.any(axis=1) & ~pixels.contested
+    complete = usable & present.all(axis=1)
+    names = feature_names([band.name for band in bands], n_bands)
 
-    kept, classes = pixels.valid & ~pixels.contested, _plainest(classes)
-    left_out = {
-        "nodata": int(np.count_nonzero(~pixels.valid)),
-        "overlap": int(np.count_nonzero(pixels.valid & pixels.contested)),
-    }
-    reasons = {"nodata": "lack a band", "overlap": "lie in areas of two classes"}
-    counted = " and ".join(f"{n:,} that {reasons[why]}" for why, n in left_out.items() if n)
+    def areas_of(kept: Array) -> Areas:
+        left_out = _left_out(pixels, kept, has_mask)
+        remarks = [*notes, *_left_out_notes(left_out, pixels.codes, kept, usable, classes)]
+        part, centers = pixels.take(kept), tuple(b.wavelength for b in bands if b.wavelength)
+        return Areas(
+            _frame(names, bands, part.values),
+            classes[part.codes],
+            part.groups,
+            part.scenes,
+            part.rows,
+            part.columns,
+            left_out,
+            tuple(remarks),
+            _units(names, bands, part.values),
+            centers if len(centers) == len(bands) else None,
+        )
+
+    n_incomplete = int(np.count_nonzero(usable & ~complete))
+    if not n_incomplete or n_incomplete > np.count_nonzero(complete):
+        return areas_of(usable)
+    return replace(areas_of(complete), with_incomplete=areas_of(usable))
+
+
+def _left_out(pixels: TrainingPixels, kept: Array, has_mask: bool) -> dict[str, int]:
+    overlap = pixels.contested & ~pixels.masked
+    reasons = {"nodata": ~(kept | overlap | pixels.masked), "overlap": overlap}
+    if has_mask:
+        reasons["masked"] = pixels.masked
+    return {reason: int(np.count_nonzero(flags)) for reason, flags in reasons.items()}
+
+
+def _left_out_notes(
+    left_out: dict[str, int], codes: Array, kept: Array, usable: Array, classes: Array
+) -> list[str]:
+    """Notes on the pixels and classes that are lost. Refuses areas of which nothing is kept."""
+    reasons = " and ".join(f"{n:,} that {_REASONS[why]}" for why, n in left_out.items() if n)
     if not kept.any():
-        raise DataError(f"The areas hold no usable pixel, only {counted}. Draw them elsewhere.")
-    if counted:
-        notes.append(f"Of the {len(kept):,} pixels in the areas, left out {counted}.")
-    if len(lost := classes[np.bincount(codes[kept], minlength=len(classes)) == 0]):
+        raise DataError(f"The areas hold no usable pixel, only {reasons}. Draw them elsewhere.")
+    notes: list[str] = []
+    if left_out["nodata"] or left_out["overlap"]:  # What a mask excludes, the user asked for.
+        parts: list[Part] = [f"Of the {len(kept):,} pixels in the areas, left out {reasons}."]
+        if n_incomplete := int(np.count_nonzero(usable & ~kept)):
+            parts += [
+                f" The methods auto, mixture and flexible do train on the {n_incomplete:,} that "
+                "have other bands, as any method does with ",
+                Keyword("missing", "use"),
+                ".",
+            ]
+        notes.append(Note("pixels-left-out", *parts))
+    in_kept, in_usable = (np.isin(np.arange(len(classes)), codes[rows]) for rows in (kept, usable))
+    if len(lost := classes[in_usable & ~in_kept]):
+        notes.append(
+            f"Every pixel of {listing('class', lost)} lacks some band, so only a fit that uses "
+            "incomplete pixels will know it."
+        )
+    if len(lost := classes[~in_usable]):
         notes.append(
             f"No usable pixel is left of {listing('class', lost)}, which no map will show."
         )
-    bands = zip(names, pixels.values[kept].T, scene.bands, strict=True)
-    X = pl.DataFrame({name: values.astype(band.dtype) for name, values, band in bands})
-    rows, columns = np.divmod(pixels.places[kept], scene.grid.width)
-    return Areas(X, classes[codes[kept]], groups[kept], rows, columns, left_out, tuple(notes))
+    return notes
 
 
-def _plainest(classes: Array) -> Array:
-    """Text as text, and whole numbers as integers: a field or raster often holds them as reals."""
-    if classes.dtype.kind == "O":
-        return classes.astype(str)
-    whole = classes.dtype.kind == "f" and np.abs(classes).max() < 2**53 and not (classes % 1).any()
-    return classes.astype(np.int64) if whole or classes.dtype.kind == "i" else classes
+def _frame(names: Sequence[str], bands: Sequence[Band], values: Array) -> "pl.DataFrame":
+    import polars as pl
+
+    columns = zip(names, bands, values.T, strict=True)
+    return pl.DataFrame(
+        {name: own if np.isnan(own).any() else own.astype(b.dtype) for name, b, own in columns}
+    )

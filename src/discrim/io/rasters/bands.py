@@ -1,7 +1,7 @@
 """The names of bands, and which band of a scene is which feature of a model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from pathlib import PurePath
 
@@ -46,7 +46,7 @@ def _telling_parts(files: Sequence[str]) -> list[str]:
     """Each file's name, less the words that all share, such as the scene's identifier."""
     paths = [PurePath(file) for file in files]
     stems = [path.stem for path in paths]
-    if _distinct(sensor := [_sensor_band(stem) for stem in stems]):
+    if _distinct(sensor := [sensor_band(stem) for stem in stems]):
         return sensor
     if not _distinct(stems):
         stems = [f"{path.parent.name}_{path.name}" for path in paths]
@@ -60,17 +60,18 @@ def _shared_start(lists: Sequence[Sequence[str]]) -> int:
     return len(list(takewhile(lambda words: len(set(words)) == 1, zip(*lists, strict=False))))
 
 
-def _sensor_band(name: str) -> str:
+def sensor_band(name: str) -> str:
+    """The sensor's band within a name, such as "B4", or "" if it has none."""
     found = _SENSOR_BAND.findall(name)
     return f"B{found[-1].upper()}" if found else ""
 
 
-def _find(name: str, names: Sequence[str]) -> int | None:
+def find_band(name: str, names: Sequence[str]) -> int | None:
     """The band of this name, or the only one that spells it differently."""
     if name in names:
         return names.index(name)
-    key = _sensor_band(name) or name.casefold()
-    alike = [j for j, own in enumerate(names) if key in (_sensor_band(own), own.casefold())]
+    key = sensor_band(name) or name.casefold()
+    alike = [j for j, own in enumerate(names) if key in (sensor_band(own), own.casefold())]
     return alike[0] if len(alike) == 1 else None
 
 
@@ -78,7 +79,7 @@ def positions(asked: Sequence[str | int], names: Sequence[str]) -> list[int]:
     """Where each band stands that a user gave by name, or by number from 1."""
     found = []
     for band in [asked] if isinstance(asked, str) else map(str, asked):
-        j = _find(band, names)
+        j = find_band(band, names)
         if j is None and band.isdecimal() and 1 <= int(band) <= len(names):
             j = int(band) - 1
         if j is None:
@@ -93,24 +94,37 @@ def positions(asked: Sequence[str | int], names: Sequence[str]) -> list[int]:
 
 
 def chosen_bands(
-    names: Sequence[str], features: Sequence[str | int] | None, exclude: Sequence[str | int] | None
-) -> dict[str, int]:
-    """The bands to train on: the name that the model will know each by, and its position."""
+    names: Sequence[str],
+    features: Sequence[str | int] | None,
+    exclude: Sequence[str | int] | None,
+    unfit: Collection[int | None],
+) -> list[int]:
+    """The positions of the bands to train on. The `unfit` are taken only if they are asked for."""
     left_out = positions(exclude or [], names)
-    asked = range(len(names)) if features is None else positions(features, names)
+    usual = [j for j in range(len(names)) if j not in unfit]
+    asked = usual if features is None else positions(features, names)
     if not (kept := [j for j in asked if j not in left_out]):
         raise DataError("No band is left to train on. Leave fewer out.")
-    among = f" of {len(names)}" if len(kept) < len(names) else ""
-    return {names[j] + (among if _PLACE.fullmatch(names[j]) else ""): j for j in kept}
+    return kept
+
+
+def feature_names(kept: Sequence[str], n_bands: int) -> list[str]:
+    """The names by which a model knows the bands that were kept of a scene's `n_bands`."""
+    among = f" of {n_bands}" if len(kept) < n_bands else ""
+    return [name + among if _PLACE.fullmatch(name) else name for name in kept]
 
 
 def paired_bands(
-    features: Sequence[str] | None, n_features: int, names: Sequence[str], n_files: int
-) -> tuple[list[int], list[str]]:
+    features: Sequence[str] | None,
+    n_features: int,
+    names: Sequence[str],
+    n_files: int,
+    ignored: Collection[int] = (),
+) -> tuple[list[int | None], list[str]]:
     """The scene's band for each of a model's features, and a note if order alone pairs them.
 
     Names decide wherever the two sides share any. Order decides only where nothing in the names
-    speaks against it.
+    speaks against it. A feature that the model has `ignored` needs no band.
     """
     wanted = features or [f"band #{j + 1}" for j in range(n_features)]
     places = [place for name in wanted if (place := _PLACE.fullmatch(name))]
@@ -119,11 +133,13 @@ def paired_bands(
         if n_files > 1:
             _require_order(wanted, names, [names])
         return [int(place[1]) - 1 for place in places], []
-    found = [_find(name, names) for name in wanted]
-    if len(set(found) - {None}) == n_features:
-        return [j for j in found if j is not None], []
-    if set(found) != {None} or all(map(_sensor_band, [*wanted, *names])):
-        absent = [name for i, name in enumerate(wanted) if found[i] in [None, *found[:i]]]
+    found = _by_name(wanted, names)
+    absent = [
+        name for i, name in enumerate(wanted) if found[i] in [None, *found[:i]] and i not in ignored
+    ]
+    if not absent:
+        return found, []
+    if set(found) != {None} or all(map(sensor_band, [*wanted, *names])):
         raise DataError(
             f"The scene lacks {listing('band', absent)}, which the model uses. "
             f"It has {listing('band', names, 15)}. ",
@@ -136,6 +152,18 @@ def paired_bands(
     )
     note = f"The scene's bands lack the model's names, so they were taken in order: {pairs}."
     return list(range(n_features)), [note]
+
+
+def _by_name(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """The band of each name. An unnamed band goes by its place, if the named ones keep theirs."""
+    found = [find_band(name, names) for name in wanted]
+    named = [(i, j) for i, j in enumerate(found) if j is not None]
+    if not named or len(wanted) != len(names) or any(i != j for i, j in named):
+        return found
+    return [
+        i if _PLACE.fullmatch(wanted[i]) or _PLACE.fullmatch(names[i]) else j
+        for i, j in enumerate(found)
+    ]
 
 
 def _require_count(expected: int, names: Sequence[str]) -> None:

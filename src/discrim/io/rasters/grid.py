@@ -1,12 +1,11 @@
-"""Where a raster's pixels lie on the ground, and how large they are."""
+"""Where a raster's pixels lie on the ground."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from rasterio import warp
-from rasterio._err import CPLE_BaseError
+from rasterio._err import CPLE_BaseError, CPLE_NotSupportedError
 from rasterio.errors import CRSError
 
 from discrim.errors import DataError
@@ -15,9 +14,6 @@ from discrim.util.arrays import Array
 #: Grids are the same if their corners agree within this share of a pixel. That allows for
 #: rounded coordinates, and for two spellings of one coordinate system.
 _SAME_PLACE = 0.1
-#: A projection that distorts areas by less than this is measured on the map, as a GIS does.
-_TRUE_AREA = 0.01
-_EARTH_CENTERED = "EPSG:4978"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +29,8 @@ class Grid:
     @classmethod
     def of(cls, dataset: Any) -> "Grid":
         """The grid of an open dataset."""
-        return cls(
-            dataset.name, dataset.height, dataset.width, dataset.transform, dataset.crs or None
-        )
+        name = getattr(dataset, "src_dataset", dataset).name
+        return cls(name, dataset.height, dataset.width, dataset.transform, dataset.crs or None)
 
     def __str__(self) -> str:
         a, b, west, d, e, north = self.transform[:6]
@@ -49,9 +44,9 @@ class Grid:
         return _apply(self.transform, pixels)
 
     def pixels(self, points: Array, crs: Any) -> Array:
-        """The (column, row) of n × 2 points in `crs`. All NaN if they cannot be reprojected."""
+        """The (column, row) of n × 2 points in `crs`. NaN where they cannot be reprojected."""
         if crs and self.crs and crs != self.crs:
-            points = _reprojected(points, crs, self.crs)
+            points = reprojected(points, crs, self.crs)
         return _apply(~self.transform, points)
 
     @property
@@ -59,46 +54,44 @@ class Grid:
         """The four corners, as (column, row)."""
         return np.array([[x, y] for y in (0, self.height) for x in (0, self.width)], float)
 
-    def bounds(self, crs: Any) -> Array:
-        """West, south, east and north in `crs`."""
+    @property
+    def bounds(self) -> Array:
+        """West, south, east and north."""
         corners = self.coordinates(self.corners)
-        if crs and self.crs and crs != self.crs:
-            corners = _reprojected(corners, self.crs, crs)
         return np.concatenate([corners.min(axis=0), corners.max(axis=0)])
 
-    def require_same(self, other: "Grid") -> None:
-        """Refuse a grid whose pixels are not this one's."""
-        apart = self.pixels(other.coordinates(other.corners), other.crs) - self.corners
-        if (other.height, other.width) != (self.height, self.width) or not (
-            np.abs(apart).max() <= _SAME_PLACE
-        ):
+    def _corners_of(self, other: "Grid") -> Array:
+        """The other's corners, in this grid's pixels."""
+        return self.pixels(other.coordinates(other.corners), other.crs)
+
+    def has_pixels_of(self, other: "Grid") -> bool:
+        """Whether the two grids are the same."""
+        apart = np.abs(self._corners_of(other) - self.corners).max()
+        return (other.height, other.width) == (self.height, self.width) and apart <= _SAME_PLACE
+
+    def covers(self, other: "Grid") -> bool:
+        """Whether the other grid lies within this one."""
+        corners = self._corners_of(other)
+        return bool(corners.min() > -1e-3 and (corners < self.corners[-1] + 1e-3).all())
+
+    def has_footprint_of(self, other: "Grid") -> bool:
+        """Whether the grids are the same, or are two resolutions of the same ground.
+
+        Grids of two resolutions that were clipped to one region differ by up to a coarse pixel.
+        """
+        corners = self._corners_of(other)
+        ratio = np.linalg.norm(corners[1] - corners[0]) / other.width
+        tolerance = _SAME_PLACE + (0 if abs(ratio - 1) < 0.01 else max(ratio, 1))
+        return bool(np.abs(corners - self.corners).max() <= tolerance)
+
+    def require_footprint(self, other: "Grid") -> None:
+        """Refuse a grid that is neither this one nor another resolution of it."""
+        if not self.has_footprint_of(other):
             raise DataError(
                 f"The grid of {other.name} differs from that of {self.name}: it has {other}, "
-                f"against {self}. Resample them to one grid, for example with gdalwarp."
+                f"against {self}. Their pixels may differ in size, but they must cover the same "
+                "ground. If they belong together, warp them to one grid, as with gdalwarp."
             )
-
-    @cached_property
-    def pixel_area(self) -> float | None:
-        """Square meters in a pixel: None if that varies over the grid, NaN if it is unknown."""
-        if self.crs is None:
-            return np.nan
-        if not self.crs.is_projected:
-            return None
-        on_map = float(abs(self.transform.determinant) * self.crs.linear_units_factor[1] ** 2)
-        distortion = np.abs(self.ground_areas(self.corners) / on_map - 1)
-        return None if distortion.max() > _TRUE_AREA else on_map
-
-    def ground_areas(self, centers: Array) -> Array:
-        """Square meters on the ellipsoid of the pixels about n × 2 centers, as (column, row).
-
-        Each is the cross product of the pixel's two axes in space, which needs no special case
-        at a pole or the antimeridian.
-        """
-        steps = np.array([[0.5, 0], [-0.5, 0], [0, 0.5], [0, -0.5]])
-        ends = self.coordinates((steps[:, None] + centers).reshape(-1, 2))
-        in_space = _reprojected(np.pad(ends, ((0, 0), (0, 1))), self.crs, _EARTH_CENTERED)
-        right, left, below, above = in_space.reshape(4, -1, 3)
-        return np.asarray(np.linalg.norm(np.cross(right - left, below - above), axis=1))
 
 
 def crs_name(crs: Any) -> str:
@@ -114,9 +107,15 @@ def _apply(transform: Any, points: Array) -> Array:
     return np.column_stack([a * x + b * y + c, d * x + e * y + f])
 
 
-def _reprojected(points: Array, source: Any, target: Any) -> Array:
+def reprojected(points: Array, source: Any, target: Any) -> Array:
+    """Points in another coordinate system, with NaN for those that it cannot hold."""
     try:
         moved = np.column_stack(warp.transform(source, target, *points.T))
-    except (CPLE_BaseError, CRSError):
+    except (CPLE_NotSupportedError, CRSError):
         return np.full(points.shape, np.nan)
+    except CPLE_BaseError:
+        # One such point fails the whole call.
+        if len(points) == 1:
+            return np.full(points.shape, np.nan)
+        return np.vstack([reprojected(half, source, target) for half in np.array_split(points, 2)])
     return np.where(np.isfinite(moved), moved, np.nan)

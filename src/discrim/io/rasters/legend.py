@@ -3,22 +3,19 @@
 import re
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from discrim.errors import DataError
-from discrim.plotting.palette import class_colors
+from discrim.plotting.palette import land_cover_colors
 from discrim.util.arrays import Array
 from discrim.util.text import printable
 
 #: Room for every class, with two codes to spare.
 _MOST_CLASSES = 65_534
+REJECTED_NAME = "rejected"
 _REJECTED_COLOR = (0, 0, 0)
-#: Names of classes, and the place in the palette of the color that readers expect of them.
-_CUSTOMARY = {r"^(open.)?water": 0, r"^(forest|tree|wood)": 2}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,35 +58,14 @@ class Legend:
     def names(self) -> dict[int, str]:
         """The name of each code but nodata."""
         names = dict(zip(self.codes.tolist(), map(printable, self.classes), strict=True))
-        return names if self.rejected is None else names | {self.rejected: "rejected"}
+        return names if self.rejected is None else names | {self.rejected: REJECTED_NAME}
 
     @property
     def colors(self) -> dict[int, tuple[int, ...]]:
         """The red, green and blue, from 0 to 255, of each code but nodata."""
-        shades = (tuple(bytes.fromhex(color[1:])) for color in _map_colors(self.classes))
+        shades = (tuple(bytes.fromhex(color[1:])) for color in land_cover_colors(self.classes))
         colors = dict(zip(self.codes.tolist(), shades, strict=True))
         return colors if self.rejected is None else colors | {self.rejected: _REJECTED_COLOR}
-
-    def write_names(self, path: Path) -> None:
-        """Write the .aux.xml from which GDAL, and so QGIS, reads the name of each code."""
-        names, root = self.names, ElementTree.Element("PAMDataset")
-        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
-        categories = ElementTree.SubElement(band, "CategoryNames")
-        for code in range(max(names) + 1):
-            ElementTree.SubElement(categories, "Category").text = names.get(code)
-        ElementTree.ElementTree(root).write(path, encoding="utf-8")
-
-
-def _map_colors(classes: Array) -> list[str]:
-    """The palette, with its blue moved to water and its green to forest, as maps are read."""
-    palette = class_colors(max(len(classes), max(_CUSTOMARY.values()) + 1))
-    taken: dict[int, int] = {}
-    for words, place in _CUSTOMARY.items():
-        named = (k for k, label in enumerate(classes) if re.search(words, str(label).lower()))
-        if (k := next((k for k in named if k not in taken), None)) is not None:
-            taken[k] = place
-    others = (color for place, color in enumerate(palette) if place not in taken.values())
-    return [palette[taken[k]] if k in taken else next(others) for k in range(len(classes))]
 
 
 def _whole_numbers(classes: Array) -> list[int]:

@@ -1,43 +1,44 @@
-"""`classify_raster`: from a scene to a map, file to file."""
+"""`classify_raster`: from a scene to a map, window by window."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 from rasterio.windows import Window
 
-from discrim.backends.scoring import predict_labels
-from discrim.data.matrix import gen_batches
-from discrim.errors import DataError, warn
+from discrim.errors import DataError, Keyword, warn
 from discrim.io.atomic import PathLike
-from discrim.io.rasters.bands import paired_bands, positions
-from discrim.io.rasters.legend import Legend
+from discrim.io.rasters.arrays import as_data_array
+from discrim.io.rasters.labeling import PixelClassifier, band_order
+from discrim.io.rasters.lazy import is_lazy, lazy_map
+from discrim.io.rasters.masks import masked, with_edge_fill, without_mask
 from discrim.io.rasters.outputs import check_outputs, creating, staged
-from discrim.io.rasters.scene import Progress, Scene, SceneLike, open_scene
+from discrim.io.rasters.pixels import Pixels
+from discrim.io.rasters.scene import Scene, SceneLike, WindowCallback, open_scene
+from discrim.io.rasters.smoothing import StreamingMajority, filter_radius
 from discrim.io.rasters.summary import Census, ClassMap
-from discrim.model.classifier import Rejection
-from discrim.model.decisions import MEASURES, REJECTED, ClassifyOptions, classify_rows
-from discrim.model.model import Model, as_model
+from discrim.model.decisions import MEASURES, ClassifyOptions
+from discrim.model.model import as_model
 from discrim.util.arrays import Array
-from discrim.util.threads import parallel_map
 
-#: A window of each output, by its role: "map", or the name of a measure.
-_Planes: TypeAlias = dict[str, Array]
+#: A window of one output: its role ("map", or the name of a measure), its place and its values.
+_Piece: TypeAlias = tuple[str, Window, Array]
 
-#: `Decisions` take some 40 bytes a pixel, so a window is decided in parts.
-_DECIDED_AT_ONCE = 1 << 17
+#: About so many pixels are compared with the training pixels.
+_SAMPLE_SIZE = 2000
 
 
 def classify_raster(
     model: Any,
     scene: SceneLike,
-    out: PathLike,
+    out: PathLike | None = None,
     *,
+    mask: Any = None,
+    mask_values: Sequence[int] | None = None,
+    smooth: int | None = None,
     reject: float | None = None,
     max_distance: float | None = None,
     probability: PathLike | None = None,
@@ -46,21 +47,28 @@ def classify_raster(
     preview: PathLike | None = None,
     bands: Sequence[str | int] | None = None,
     nodata: float | None = None,
-    progress: Progress | None = None,
-) -> ClassMap:
-    """Classify every pixel of a scene, and write the map as a GeoTIFF on the scene's grid.
+    progress: WindowCallback | None = None,
+) -> Any:
+    """Classify every pixel of a scene, into a GeoTIFF or a DataArray on the scene's grid.
 
-    A pixel that lacks any of the model's bands is nodata in every output. The result holds the
-    code and the area of each class.
+    The bands are resampled to the finest of their grids, and converted to the scale and offset of
+    the model's training scene. A pixel that lacks some bands is decided from the others.
 
     Parameters
     ----------
     model : Model or fitted estimator
-        A Model or a fitted estimator. Its features are matched to the bands by name.
-    scene : path or list of paths
-        Anything that rasterio opens, or a list with a file for each band.
-    out : path
+        Its features are matched to the bands by name.
+    scene : path, list of paths or DataArray
+        Anything that rasterio opens, a list with a file for each band, or rioxarray's array.
+    out : path, optional
         The map. The names of its classes go beside it, in `out` + ".aux.xml".
+    mask : path, str or DataArray, optional
+        Pixels to leave as nodata: a raster that is nonzero on them, Sentinel-2's SCL, Landsat's
+        QA_PIXEL, or the name of such a band of the scene.
+    mask_values : sequence of int, optional
+        The values of `mask` that exclude a pixel, in place of the usual ones.
+    smooth : int, optional
+        The width of a majority filter, an odd number of pixels.
     reject : float, optional
         Reject pixels whose typicality is below this level, such as 0.01.
     max_distance : float, optional
@@ -76,14 +84,16 @@ def classify_raster(
     bands : sequence of str or int, optional
         The band for each of the model's features, by name or by number from 1.
     nodata : float, optional
-        A value that marks missing pixels, beside what the files declare.
+        A value that marks missing pixels, in addition to what the files declare. Without it, fill
+        is recognized along the scene's edge.
     progress : callable, optional
         Is called with the number of windows done, and of all windows.
 
     Returns
     -------
-    ClassMap
-        The code and the area of each class.
+    ClassMap or xarray.DataArray
+        With `out`, the code and the mapped area of each class. Without, the map's codes, which are
+        lazy if Dask holds the scene; the attributes `class_codes` and `class_names` are its legend.
 
     Examples
     --------
@@ -92,162 +102,128 @@ def classify_raster(
     >>> result.codes.tolist()
     [1, 2, 3, 4]
     """
-    model = as_model(model)
+    model, radius = as_model(model), filter_radius(smooth)
     given = (out, probability, typicality, distance, preview)
     roles = zip(("map", *MEASURES, "preview"), given, strict=True)
     paths = {role: Path(path) for role, path in roles if path is not None}
-    judge = _Judge.of(model, reject, max_distance, [role for role in paths if role in MEASURES])
-    with open_scene(scene, nodata) as whole:
-        check_outputs(paths, whole.files)
-        opened, notes = _for_model(whole, model, bands)
-        if judge.legend.is_signed:
+    if paths and out is None:
+        raise DataError(Keyword(next(iter(paths))), " is written beside a map, so name its file.")
+    measures = [role for role in paths if role in MEASURES]
+    classifier = PixelClassifier.of(model, ClassifyOptions(reject, 1, max_distance, measures))
+    notes: list[str] = []
+    with open_scene(scene, nodata, beside=[mask]) as opened:
+        whole = without_mask(opened, mask)
+        whole.require_one_footprint()
+        order = band_order(whole, model, bands, notes)
+        selected = whole.select([j for j in order if j is not None])
+        selected = masked(selected, whole, mask, mask_values, notes)
+        check_outputs(paths, selected.files)
+        if nodata is None:
+            selected = with_edge_fill(selected, notes)
+        mapper = _Mapper(selected, classifier.for_scene(selected, order, notes), radius, progress)
+        return mapper.to_files(paths, notes) if paths else mapper.to_array(notes)
+
+
+class _Mapper:
+    """One pass over a scene: read, classify, smooth, count and write."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        classifier: PixelClassifier,
+        radius: int,
+        progress: WindowCallback | None,
+    ) -> None:
+        self._scene, self._classifier, self._radius = scene, classifier, radius
+        self._progress, self._legend = progress, classifier.legend
+        self._shape = scene.grid.height, scene.grid.width
+        self._filter = StreamingMajority(self._shape, self._legend.codes, radius)
+        self._census = Census(np.array(list(self._legend.names)), scene.grid)
+        self._sample: list[Array] = []
+        self._n_masked = self._n_partial = 0
+
+    def to_files(self, paths: Mapping[str, Path], notes: list[str]) -> ClassMap:
+        """Write the outputs, which replace older files only once all are complete."""
+        scene, legend = self._scene, self._legend
+        if legend.is_signed:
             notes.append(
                 "A GeoTIFF has no colors or names for negative values, so this map has its labels "
                 "as values but no color table. For one, label the classes from 0 up, or by name."
             )
         warn(notes)
-        with staged(paths, judge.legend) as drafts:
-            census = _write(opened, judge, drafts, paths, progress)
-            found = census.result(paths["map"], opened.names, notes)
+        with staged(paths, legend, scene.grid) as drafts:
+            with ExitStack() as stack:
+                rasters = {
+                    role: stack.enter_context(creating(drafts[role], path, role, scene, legend))
+                    for role, path in paths.items()
+                    if role != "preview"
+                }
+                notes = notes + self._run(
+                    lambda role, window, plane: rasters[role].write(plane[None], window=window)
+                )
+            counts = self._n_masked, self._n_partial
+            found = self._census.class_map(paths["map"], legend, *counts, scene.names, notes)
             if "preview" in drafts:
                 from discrim.io.rasters.preview import draw_preview
 
-                draw_preview(drafts["map"], drafts["preview"], judge.legend, found)
-    return found
+                draw_preview(drafts["map"], drafts["preview"], legend, found)
+        return found
 
+    def to_array(self, notes: list[str]) -> Any:
+        """The map as a DataArray."""
+        warn(notes)
+        if is_lazy(self._scene):
+            codes = lazy_map(self._scene, self._classifier, self._radius)
+        else:
+            codes = np.empty(self._shape, self._legend.codes.dtype)
+            self._run(lambda _, window, plane: np.copyto(codes[window.toslices()], plane))
+        return as_data_array(codes, self._scene.grid, self._legend, self._scene.finest)
 
-def _for_model(
-    scene: Scene, model: Model, bands: Sequence[str | int] | None
-) -> tuple[Scene, list[str]]:
-    """The scene's bands in the order of the model's features, and notes on how they were paired."""
-    if bands is None:
-        order, notes = paired_bands(
-            model.features, model.n_features, scene.names, len(scene.datasets)
-        )
-        return scene.select(order), notes
-    if len(order := positions(bands, scene.names)) != model.n_features:
-        raise DataError(
-            f"The model has {model.n_features:,} features, so it needs that many bands, "
-            f"not {len(order):,}."
-        )
-    return scene.select(order), []
+    def _run(self, write: Callable[[str, Window, Array], object]) -> list[str]:
+        """Pass every piece of the outputs to `write`. Gives the warnings that it raises."""
+        windows = self._scene.windows()
+        with closing(self._overlapped(windows)) as results:
+            for done, pieces in enumerate(results, 1):
+                for piece in pieces:
+                    write(*piece)
+                if self._progress:
+                    self._progress(done, len(windows))
+        warn(notes := self._classifier.mismatch_notes(np.hstack(self._sample)))
+        return notes
 
+    def _overlapped(self, windows: list[Window]) -> Generator[list[_Piece], None, None]:
+        """Each window's pieces, computed in another thread while this one reads and writes.
 
-@dataclass(frozen=True, eq=False)
-class _Judge:
-    """Turns pixels into the values of each output."""
+        The datasets stay on one thread, and two windows at most are in memory.
+        """
+        with ThreadPoolExecutor(1) as worker:
+            pending = worker.submit(self._process, windows[0], self._scene.read(windows[0]))
+            for window in windows[1:]:
+                following = worker.submit(self._process, window, self._scene.read(window))
+                yield pending.result()
+                pending = following
+            yield pending.result()
 
-    model: Model
-    legend: Legend
-    reject: float | None
-    max_distance: float | None
-    measures: list[str]
+    def _process(self, window: Window, pixels: Pixels) -> list[_Piece]:
+        planes = self._classifier(pixels)
+        self._observe(pixels, planes["map"])
+        planes = {role: plane.reshape(window.height, -1) for role, plane in planes.items()}
+        codes = planes.pop("map")
+        finished = self._filter.push(window, codes) if self._radius else [(window, codes)]
+        for piece in finished:
+            self._census.add(*piece)
+        measures = [(role, window, plane) for role, plane in planes.items()]
+        return [("map", *piece) for piece in finished] + measures
 
-    @classmethod
-    def of(
-        cls, model: Model, reject: float | None, max_distance: float | None, measures: list[str]
-    ) -> "_Judge":
-        """Refuses what the model cannot give, before anything is read or written."""
-        if "probability" in measures:
-            model.classifier.require("probabilities")
-        if "typicality" in measures:
-            model.classifier.require_typicality()
-        if "distance" in measures:
-            model.classifier.require("distances")
-        legend = Legend.of(model.classes, rejecting=(reject, max_distance) != (None, None))
-        if legend.rejected is not None:
-            model.classify(model.means[:1], reject, max_distance=max_distance)
-        return cls(model, legend, reject, max_distance, measures)
-
-    def __call__(self, values: Array, valid: Array) -> _Planes:
-        """Each output's values for the bands × pixels `values`."""
-        if valid.all():
-            return self._decide(values.T)
-        fills = dict.fromkeys(self.measures, np.nan) | {"map": self.legend.nodata}
-        if values.dtype.kind != "f" and 2 * np.count_nonzero(valid) > len(valid):
-            # Any integer can be scored, which costs less than copying most of the window.
-            planes = self._decide(values.T)
-            for role, plane in planes.items():
-                plane[~valid] = fills[role]
-            return planes
-        planes = {}
-        for role, decided in self._decide(np.array([band[valid] for band in values]).T).items():
-            planes[role] = np.full(len(valid), fills[role], decided.dtype)
-            planes[role][valid] = decided
-        return planes
-
-    @cached_property
-    def _rejection(self) -> Rejection:
-        return Rejection.of(self.model.classifier, self.reject, self.max_distance)
-
-    def _decide(self, X: Array) -> _Planes:
-        model, codes = self.model, self.legend.codes
-        if not self.measures:
-            pixels = model.design_matrix(X)
-            labels = predict_labels(model.classifier.decision_rule, pixels, codes)
-            if self._rejection.limits:
-                labels[self._rejection.rejects(pixels)] = self.legend.rejected
-            return {"map": labels}
-        options = ClassifyOptions(self.reject, 1, self.max_distance, self.measures)
-        planes = {role: np.empty(len(X), np.float32) for role in self.measures}
-        labels = np.empty(len(X), codes.dtype)
-
-        def fill(rows: slice) -> None:
-            decisions = classify_rows(
-                model.classifier, model.classes, model.design_matrix(X[rows]), options
-            )
-            labels[rows] = codes[decisions.index]
-            if self.legend.rejected is not None:
-                labels[rows][decisions.status_code == REJECTED] = self.legend.rejected
-            for role in self.measures:
-                planes[role][rows] = getattr(decisions, role)
-
-        parallel_map(fill, gen_batches(len(X), _DECIDED_AT_ONCE))
-        return planes | {"map": labels}
-
-
-def _write(
-    scene: Scene,
-    judge: _Judge,
-    drafts: dict[str, Path],
-    paths: dict[str, Path],
-    progress: Progress | None,
-) -> Census:
-    """Write the rasters at their draft paths, and count the map's pixels."""
-    census, windows = Census(judge.legend, scene.grid), scene.windows()
-
-    def counted(window: Window, values: Array, valid: Array) -> _Planes:
-        planes = judge(values, valid)
-        census.add(window, planes["map"].reshape(window.height, window.width))
-        return planes
-
-    with ExitStack() as stack:
-        rasters = {
-            role: stack.enter_context(
-                creating(drafts[role], paths[role], role, scene, judge.legend)
-            )
-            for role in ("map", *judge.measures)
-        }
-        judged = stack.enter_context(closing(_overlapped(scene, windows, counted)))
-        for done, (window, planes) in enumerate(zip(windows, judged, strict=True), 1):
-            shape = (window.height, window.width)
-            for role, plane in planes.items():
-                rasters[role].write(plane.reshape(1, *shape), window=window)
-            if progress:
-                progress(done, len(windows))
-    return census
-
-
-def _overlapped(
-    scene: Scene, windows: list[Window], judge: Callable[[Window, Array, Array], _Planes]
-) -> Generator[_Planes, None, None]:
-    """Each window's outputs, judged in another thread while this one reads and writes.
-
-    GDAL stays on one thread, and two windows at most are in memory.
-    """
-    with ThreadPoolExecutor(1) as worker:
-        pending = worker.submit(judge, windows[0], *scene.read(windows[0]))
-        for window in windows[1:]:
-            ready, pending = pending, worker.submit(judge, window, *scene.read(window))
-            yield ready.result()
-        yield pending.result()
+    def _observe(self, pixels: Pixels, codes: Array) -> None:
+        """Count the masked and the incomplete pixels, and keep a sample of those with data."""
+        if pixels.masked is not None:
+            self._n_masked += int(np.count_nonzero(pixels.masked))
+        if any(flags is not None for flags in pixels.missing):
+            decided = codes != self._legend.nodata
+            self._n_partial += int(np.count_nonzero(pixels.incomplete & decided))
+        step = 1 + self._shape[0] * self._shape[1] // _SAMPLE_SIZE
+        chosen = step * np.flatnonzero(~pixels.empty[::step])
+        if not len(chosen) and not pixels.empty.all():
+            chosen = pixels.empty.argmin(axis=0, keepdims=True)
+        self._sample.append(pixels.take(chosen).with_nan())

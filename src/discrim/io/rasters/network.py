@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from discrim.util.arrays import library_of
+
 _REMOTE = re.compile(
     r"(^|[/+:\"{])(https?|ftp|s3|gs|az|oss):/|/vsi(curl|s3|gs|az|adls|oss|swift|hdfs|webhdfs)", re.I
 )
@@ -27,7 +29,9 @@ _vector_lock = threading.RLock()
 def network_options(sources: Iterable[object]) -> dict[str, str]:
     """GDAL options that forbid requests, unless a source is remote or was opened by the caller."""
     local = all(
-        isinstance(source, str | os.PathLike) and not _REMOTE.search(os.fspath(source))
+        not _REMOTE.search(os.fspath(source))
+        if isinstance(source, str | os.PathLike)
+        else library_of(source) == "geopandas"
         for source in sources
     )
     return dict(_OFFLINE) if local else {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import rasterio
@@ -11,6 +12,7 @@ from rasterio.errors import RasterioIOError
 
 from discrim.errors import DataError
 from discrim.io.atomic import check_not_input, replacing_together
+from discrim.io.rasters.grid import Grid
 from discrim.io.rasters.legend import Legend
 from discrim.io.rasters.scene import TILE, Scene
 
@@ -37,19 +39,43 @@ def _sidecars(path: Path) -> list[Path]:
 
 
 @contextmanager
-def staged(paths: Mapping[str, Path], legend: Legend) -> Iterator[dict[str, Path]]:
+def staged(paths: Mapping[str, Path], legend: Legend, grid: Grid) -> Iterator[dict[str, Path]]:
     """A temporary path for each output. They take their places only once all are written."""
     obsolete = [sidecar for path in paths.values() for sidecar in _sidecars(path)]
-    # The names of the classes arrive last, so that at no moment do they stand beside the old map.
-    with replacing_together([*paths.values(), f"{paths['map']}.aux.xml"], obsolete) as temporaries:
-        *drafts, names = temporaries
-        legend.write_names(names)
-        yield dict(zip(paths, drafts, strict=True))
+    crs = None if _geotiff_holds(grid.crs) else grid.crs
+    described = [role for role in paths if role == "map" or (crs and role != "preview")]
+    # The sidecars arrive last, so that at no moment do they stand beside an old raster.
+    targets = [*paths.values(), *(Path(f"{paths[role]}.aux.xml") for role in described)]
+    with replacing_together(targets, obsolete) as temporaries:
+        for role, sidecar in zip(described, temporaries[len(paths) :], strict=True):
+            _write_sidecar(sidecar, crs, legend.names if role == "map" else {})
+        yield dict(zip(paths, temporaries, strict=False))
+
+
+def _geotiff_holds(crs: Any) -> bool:
+    """Whether GeoTIFF's keys can express a coordinate system. GDAL puts others in a sidecar."""
+    with rasterio.MemoryFile() as file:
+        file.open("GTiff", 1, 1, 1, crs, rasterio.Affine.scale(2), "uint8").close()
+        with file.open() as probe:
+            return len(probe.files) == 1
+
+
+def _write_sidecar(path: Path, crs: Any, names: Mapping[int, str]) -> None:
+    """Write the .aux.xml from which GDAL, and so QGIS, reads names and a coordinate system."""
+    root = ElementTree.Element("PAMDataset")
+    if crs:
+        ElementTree.SubElement(root, "SRS").text = crs.to_wkt(version="WKT2_2019")
+    if names:
+        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+        categories = ElementTree.SubElement(band, "CategoryNames")
+        for code in range(max(names) + 1):
+            ElementTree.SubElement(categories, "Category").text = names.get(code)
+    ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 
 def profile(scene: Scene, dtype: Any, nodata: float) -> dict[str, Any]:
     """The settings of a tiled, compressed GeoTIFF of one band on the scene's grid."""
-    grid, first = scene.grid, scene.datasets[0]
+    grid, first = scene.grid, scene.finest
     gcps, gcp_crs = first.gcps
     if not grid.transform.is_identity:
         placement = {"transform": grid.transform, "crs": grid.crs}
@@ -89,7 +115,7 @@ def creating(path: Path, shown: Path, role: str, scene: Scene, legend: Legend) -
             f"GDAL says: {error.__cause__ or error}"
         ) from error
     finally:
-        # GDAL puts here what a GeoTIFF cannot hold.
+        # GDAL's sidecar of the draft. `staged` has written the one that is kept.
         Path(f"{path}.aux.xml").unlink(missing_ok=True)
 
 

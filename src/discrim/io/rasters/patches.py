@@ -1,21 +1,8 @@
-"""Training areas given as a raster of labels, in which each connected patch is one area."""
+"""The connected patches of a raster of labels."""
 
 import numpy as np
 
-from discrim.errors import DataError
-from discrim.io.rasters.scene import Scene
 from discrim.util.arrays import Array
-
-
-def unlabeled_value(labels: Scene, scene: Scene) -> int | None:
-    """Check a label raster. Gives 0 if the file has no way of its own to mark unlabeled pixels."""
-    scene.grid.require_same(labels.grid)
-    if len(labels.bands) != 1:
-        raise DataError(
-            f"{labels.grid.name} has {len(labels.bands):,} bands, but a raster of labels has one. "
-            "The scene comes first, and then the areas."
-        )
-    return None if labels.bands[0].fills else 0
 
 
 def patches(places: Array, codes: Array, width: int) -> Array:

@@ -1,90 +1,82 @@
-"""A scene: the bands of one or more files on one grid, read window by window."""
+"""A scene: the bands of one or more files, read window by window on one grid."""
 
-import os
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
-from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from discrim.data.matrix import gen_batches
 from discrim.errors import DataError
 from discrim.io.atomic import PathLike
+from discrim.io.rasters.arrays import ArrayRaster
 from discrim.io.rasters.bands import band_names
+from discrim.io.rasters.files import CACHE_BYTES, as_list, gdal_settings, open_raster, reading
 from discrim.io.rasters.grid import Grid
-from discrim.io.rasters.network import network_options
+from discrim.io.rasters.metadata import alpha_band, bad_bands, wavelength
+from discrim.io.rasters.pixels import Band, Pixels, as_pixels, union
 from discrim.util.arrays import Array
 from discrim.util.text import listing
-from discrim.util.threads import thread_count
 
-#: A file that GDAL opens, a dataset that rasterio has open, or a sequence of either.
+#: A file that GDAL opens, a dataset that rasterio has open, a DataArray, or a sequence of those.
 SceneLike: TypeAlias = PathLike | Sequence[Any] | Any
-#: Is told how many windows are done, and how many there are.
-Progress: TypeAlias = Callable[[int, int], object]
 
 #: The side of the tiles that are written. Windows are made of whole tiles.
 TILE = 256
 WINDOW_PIXELS = 1 << 22
-_WINDOW_BYTES = 1 << 26
+_WINDOW_BYTES = 1 << 25
 _TALLEST_BLOCK = 1024
-#: GDAL's own default, 5% of the machine's memory, would fill with blocks that are read once.
-_CACHE_BYTES = 1 << 27
 _MOST_CACHE_BYTES = 1 << 31
-#: Software marks missing floats with float32's extremes, rounded in more ways than one.
-_FLOAT_FILL = 3e38
+#: GDAL warps only between coordinate systems, so grids that have none borrow one.
+_ANY_CRS = "EPSG:3857"
 
 
-@dataclass(frozen=True, eq=False)
-class Band:
-    """A band of an open dataset."""
+class WindowCallback(Protocol):
+    """Is called with the number of windows done, and of all windows."""
 
-    dataset: Any
-    index: int  # from 1
-    name: str
-    #: The values that mark a missing pixel.
-    fills: tuple[float, ...]
-    #: The number of the dataset's alpha band, if it has a true one.
-    alpha: int | None
+    def __call__(self, done: int, total: int, /) -> object: ...
+
+
+class Mask(Protocol):
+    """A cloud or quality mask on a scene's grid."""
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        """The type of the values in the file."""
-        return np.dtype(str(self.dataset.dtypes[self.index - 1]))
+    def raster(self) -> "Scene":
+        """Its one band."""
 
-    def strike_missing(self, values: Array, valid: Array) -> None:
-        """Clear `valid` where `values`, perhaps of a wider type than the band's, are missing."""
-        if self.dtype.kind == "f":
-            valid &= np.abs(values) < np.float32(_FLOAT_FILL)
-        for fill in self.fills:
-            if self.dtype.kind == "f" and abs(fill) < _FLOAT_FILL:
-                valid &= values != self.dtype.type(fill)
-            elif self.dtype.kind != "f" and float(fill).is_integer() and values.min() <= fill:
-                valid &= values != int(fill)
-
-    def masks(self, window: Window) -> Iterator[Array]:
-        """The alpha band and the mask band, where the file has them: 0 is missing."""
-        if self.alpha is not None:
-            yield self.dataset.read(self.alpha, window=window)
-        flags = set(self.dataset.mask_flag_enums[self.index - 1])
-        if flags <= {MaskFlags.per_dataset}:
-            yield self.dataset.read_masks(self.index, window=window)
+    @property
+    def excludes(self) -> Callable[[Array], Array]:
+        """From its values to whether each pixel is excluded."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Bands on one grid."""
+    """Some bands. `select` puts them on one grid, on which they can be read."""
 
     datasets: list[Any]
     bands: list[Band]
-    grid: Grid
+    #: Closes whatever is opened for the scene.
+    stack: ExitStack
+    #: An undeclared value that marks a missing pixel where every band holds it.
+    fill: float | None = None
+    mask: Mask | None = None
+
+    @cached_property
+    def finest(self) -> Any:
+        """The first of the bands' datasets that have the most pixels."""
+        return max((band.dataset for band in self.bands), key=lambda d: d.height * d.width)
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The finest grid of the bands."""
+        return Grid.of(self.finest)
 
     @property
     def names(self) -> list[str]:
@@ -94,23 +86,34 @@ class Scene:
     @property
     def files(self) -> list[str]:
         """Every file that is read, such as the sources of a virtual raster."""
-        return [file for dataset in self.datasets for file in dataset.files]
+        own = [file for dataset in self.datasets for file in dataset.files]
+        return own + (self.mask.raster.files if self.mask else [])
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The narrowest type that holds every band's values."""
         return np.result_type(*{band.dtype for band in self.bands})
 
-    def select(self, positions: Sequence[int]) -> "Scene":
-        """These bands, in this order. The others are never read."""
-        return replace(self, bands=[self.bands[j] for j in positions])
+    def require_one_footprint(self) -> None:
+        """Refuse files that cover different ground, whether their bands are in use or not."""
+        for dataset in self.datasets[1:]:
+            Grid.of(self.datasets[0]).require_footprint(Grid.of(dataset))
+
+    def select(self, positions: Sequence[int], grid: Grid | None = None) -> "Scene":
+        """These bands, in this order, on `grid` or on their finest. The others are never read."""
+        chosen = replace(self, bands=[self.bands[j] for j in positions])
+        grid = grid or chosen.grid
+        changes: dict[Any, dict[str, Any]] = {}
+        for band in chosen.bands:
+            if band.dataset not in changes:
+                changes[band.dataset] = _resampled(band, grid, self.stack)
+        return replace(self, bands=[replace(b, **changes[b.dataset]) for b in chosen.bands])
 
     def windows(self) -> list[Window]:
         """Windows that cover the grid: whole tiles, as tall as the file's blocks or taller."""
-        first = self.bands[0]
         budget = min(WINDOW_PIXELS, _WINDOW_BYTES // (len(self.bands) * self.dtype.itemsize))
-        block_height = min(first.dataset.block_shapes[first.index - 1][0], _TALLEST_BLOCK)
-        step = -(-block_height // TILE) * TILE
+        block_height = max(band.dataset.block_shapes[band.index - 1][0] for band in self.bands)
+        step = -(-min(block_height, _TALLEST_BLOCK) // TILE) * TILE
         # Small windows overlap their stages better, so only a wide scene takes the whole budget.
         height = max(1, budget // 4 // (step * self.grid.width)) * step
         width = max(1, budget // (height * TILE)) * TILE
@@ -122,82 +125,97 @@ class Scene:
             for columns in gen_batches(self.grid.width, width)
         ]
 
-    def read(self, window: Window) -> tuple[Array, Array]:
-        """The window's values, bands × pixels, and which pixels have every band."""
+    def values(self, window: Window) -> Array:
+        """A window's stored values, bands × pixels."""
         values = np.empty((len(self.bands), window.height, window.width), self.dtype)
-        valid, start = np.ones(values.shape[1:], bool), 0
+        start = 0
         # One call for the bands of a file, so that interleaved blocks are decoded once.
         for (dataset, _), run in groupby(self.bands, lambda band: (band.dataset, band.dtype)):
-            bands = list(run)
-            part, start = values[start : start + len(bands)], start + len(bands)
+            indexes = [band.index for band in run]
             with reading(dataset.name):
-                dataset.read([band.index for band in bands], window=window, out=part)
-                for mask in bands[0].masks(window):
-                    valid &= mask != 0
-            for band, plane in zip(bands, part, strict=True):
-                band.strike_missing(plane, valid)
-        return values.reshape(len(values), -1), valid.ravel()
+                dataset.read(indexes, window=window, out=values[start : start + len(indexes)])
+            start += len(indexes)
+        return values.reshape(len(values), -1)
+
+    def read(self, window: Window) -> Pixels:
+        """A window's pixels, row by row."""
+        masked = self.mask.excludes(self.mask.raster.values(window)[0]) if self.mask else None
+        pixels = as_pixels(self.values(window), self.bands, self.fill, masked)
+        missing = zip(pixels.missing, _transparent(self.bands, window), strict=True)
+        return replace(pixels, missing=[union(pair) for pair in missing])
 
 
-@contextmanager
-def gdal_settings(sources: Sequence[Any]) -> Iterator[None]:
-    """A bounded block cache, threads for compression, and no network for local sources."""
-    with (
-        rasterio.Env(
-            GDAL_CACHEMAX=_CACHE_BYTES,
-            GDAL_NUM_THREADS=str(thread_count()),
-            **network_options(sources),
-        ),
-        warnings.catch_warnings(),
-    ):
-        # A plain image is a scene too.
-        warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        yield
+def _transparent(bands: Sequence[Band], window: Window) -> Iterator[Array | None]:
+    """For each band, the pixels that its alpha band or GDAL's mask band marks as missing."""
+    shared: dict[Any, Array | None] = {}
+    for band in bands:
+        dataset, flags = band.dataset, band.dataset.mask_flag_enums[band.index - 1]
+        if dataset not in shared or not flags:  # With no flag, each band has its own mask.
+            found = []
+            with reading(dataset.name):
+                # GDAL's mask takes alpha only as the second or fourth band, and of unsigned type.
+                if band.alpha is not None:
+                    found.append(dataset.read(band.alpha, window=window).ravel() == 0)
+                if not flags or (MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags):
+                    found.append(dataset.read_masks(band.index, window=window).ravel() == 0)
+            shared[dataset] = union([mask for mask in found if mask.any()])
+        yield shared[dataset]
 
 
-@contextmanager
-def reading(name: object) -> Iterator[None]:
-    """Turn GDAL's failure to read a file into a DataError."""
-    try:
-        yield
-    except RasterioIOError as error:
-        raise DataError(f"Cannot read {name} as a raster: {error.__cause__ or error}") from error
-
-
-def is_raster(path: PathLike) -> bool:
-    """Whether GDAL opens this as a raster. It also would a table of x, y and z, which is none."""
-    try:
-        with gdal_settings([path]), rasterio.open(path) as dataset:
-            return bool(dataset.driver != "XYZ" or Path(path).suffix.lower() == ".xyz")
-    except RasterioIOError:
-        return False
+def _resampled(band: Band, grid: Grid, stack: ExitStack) -> dict[str, Any]:
+    """The fields of a band that change as its dataset is warped to `grid`, by nearest neighbor."""
+    dataset, own = band.dataset, Grid.of(band.dataset)
+    grid.require_footprint(own)
+    if grid.has_pixels_of(own):
+        return {}
+    if isinstance(dataset, ArrayRaster):
+        dataset = dataset.copied(stack)
+    # The warp marks what it has no source for by nodata, or else in an alpha band.
+    is_opaque = dataset.mask_flag_enums[0] == [MaskFlags.all_valid] and band.alpha is None
+    needs_alpha = dataset.nodata is None and not (is_opaque and own.covers(grid))
+    add_alpha = needs_alpha and ColorInterp.alpha not in dataset.colorinterp
+    warped = WarpedVRT(
+        dataset,
+        src_crs=own.crs or grid.crs or _ANY_CRS,
+        crs=grid.crs or own.crs or _ANY_CRS,
+        transform=grid.transform,
+        height=grid.height,
+        width=grid.width,
+        add_alpha=add_alpha,
+    )
+    return {
+        "dataset": stack.enter_context(warped),
+        "alpha": warped.count if add_alpha else band.alpha,
+    }
 
 
 @contextmanager
 def open_scene(
-    given: SceneLike, nodata: float | None = None, *, beside: Sequence[PathLike] = ()
+    given: SceneLike, nodata: float | None = None, *, beside: Sequence[Any] = ()
 ) -> Iterator[Scene]:
-    """The scene, open. `nodata` marks missing pixels beside what the files declare.
+    """The scene, open. `nodata` marks missing pixels in addition to what the files declare.
 
     `beside` names other files that are read while it is open, as one of them may be remote.
     """
-    several = isinstance(given, Iterable) and not isinstance(given, str | np.ndarray)
-    sources = list(cast(Iterable[Any], given)) if several else [given]
-    with gdal_settings([*sources, *beside]), ExitStack() as stack:
-        datasets = [_opened(source, stack) for source in sources]
-        if not datasets:
-            raise DataError("The scene has no files. Give a raster, or one file for each band.")
-        grid = Grid.of(datasets[0])
-        for dataset in datasets[1:]:
-            grid.require_same(Grid.of(dataset))
-        files = [dataset.name for dataset in datasets]
-        if repeated := sorted({file for file in files if files.count(file) > 1}):
-            raise DataError(f"The scene has {listing('file', repeated)} twice. Give each once.")
-        parts = [_bands(dataset, nodata) for dataset in datasets]
-        names = iter(band_names(files, [[band.name for band in part] for part in parts]))
-        bands = [replace(band, name=next(names)) for part in parts for band in part]
-        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_cache_bytes(datasets)))
-        yield Scene(datasets, bands, grid)
+    sources = as_list(given)
+    others = [source for source in beside if source is not None]
+    with gdal_settings([*sources, *others]), ExitStack() as stack:
+        scene = scene_of([open_raster(source, stack) for source in sources], stack, nodata)
+        stack.enter_context(rasterio.Env(GDAL_CACHEMAX=_cache_bytes(scene.datasets)))
+        yield scene
+
+
+def scene_of(datasets: list[Any], stack: ExitStack, nodata: float | None = None) -> Scene:
+    """The scene of all the bands of some open datasets."""
+    if not datasets:
+        raise DataError("The scene has no files. Give a raster, or one file for each band.")
+    files = [dataset.name for dataset in datasets if dataset.files]
+    if repeated := sorted({file for file in files if files.count(file) > 1}):
+        raise DataError(f"The scene has {listing('file', repeated)} twice. Give each once.")
+    parts = [_bands(dataset, nodata) for dataset in datasets]
+    descriptions = [[band.name for band in part] for part in parts]
+    names = iter(band_names([dataset.name for dataset in datasets], descriptions))
+    return Scene(datasets, [replace(b, name=next(names)) for part in parts for b in part], stack)
 
 
 def _cache_bytes(datasets: list[Any]) -> int:
@@ -207,48 +225,28 @@ def _cache_bytes(datasets: list[Any]) -> int:
         for dataset in datasets
         for (height, width), dtype in zip(dataset.block_shapes, dataset.dtypes, strict=True)
     )
-    return int(min(_CACHE_BYTES + shared, _MOST_CACHE_BYTES))
-
-
-def _opened(source: Any, stack: ExitStack) -> Any:
-    dataset = source
-    if isinstance(source, str | os.PathLike):
-        with reading(source):
-            dataset = stack.enter_context(rasterio.open(source))
-    elif not hasattr(source, "read_masks"):
-        raise DataError(
-            f"A scene is a raster file or a list of band files, not {type(source).__name__}. "
-            "For pixels in memory, use fit and predict."
-        )
-    if not dataset.count:
-        raise DataError(
-            f"{dataset.name} has no bands of its own, but "
-            f"{listing('subdataset', dataset.subdatasets)}. Give those that you want as its files."
-        )
-    if any("complex" in dtype for dtype in dataset.dtypes):
-        raise DataError(f"{dataset.name} holds complex numbers. Convert them to amplitudes.")
-    return dataset
+    return int(min(CACHE_BYTES + shared, _MOST_CACHE_BYTES))
 
 
 def _bands(dataset: Any, nodata: float | None) -> list[Band]:
-    alpha = _alpha(dataset)
-    described = zip(dataset.indexes, dataset.descriptions, dataset.nodatavals, strict=True)
+    alpha, bad = alpha_band(dataset), bad_bands(dataset)
+    described = zip(
+        dataset.descriptions, dataset.dtypes, dataset.nodatavals, dataset.scales, dataset.offsets,
+        strict=True,
+    )  # fmt: skip
     return [
-        Band(dataset, index, name or "", tuple(v for v in (own, nodata) if v is not None), alpha)
-        for index, name, own in described
+        Band(
+            dataset,
+            index,
+            name or "",
+            np.dtype(str(dtype)),
+            tuple(value for value in (declared, nodata) if value is not None),
+            alpha,
+            float(scale or 1),
+            float(offset),
+            wavelength(dataset, index),
+            index in bad,
+        )
+        for index, (name, dtype, declared, scale, offset) in enumerate(described, 1)
         if index != alpha
     ]
-
-
-def _alpha(dataset: Any) -> int | None:
-    """The number of the band that holds transparency, if one does.
-
-    GDAL tags the fourth of four byte bands as alpha unless told otherwise, so near infrared often
-    bears the tag. True transparency is told by its values: mostly opaque where it is not clear.
-    """
-    if dataset.count == 1 or dataset.colorinterp[-1] != ColorInterp.alpha:
-        return None
-    with reading(dataset.name):
-        sample = dataset.read(dataset.count, out_shape=(32, TILE))
-    opaque = np.count_nonzero((sample == 255) | (sample == np.uint16(65535)))
-    return int(dataset.count) if 2 * opaque >= np.count_nonzero(sample) else None

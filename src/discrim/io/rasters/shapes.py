@@ -1,8 +1,9 @@
-"""Training polygons and points: read, moved to the scene's pixels, and burnt."""
+"""Labeled polygons and points: read, moved to a scene's pixels, and rasterized."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import partial
+from pathlib import PurePath
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from rasterio import Affine
@@ -14,40 +15,63 @@ from discrim.data.labels import missing_labels, sort_classes
 from discrim.errors import DataError, Keyword, require
 from discrim.io.atomic import PathLike
 from discrim.io.rasters.grid import Grid, crs_name
+from discrim.io.rasters.layers import Cover, Covered, LayerOptions, plainest
 from discrim.io.rasters.network import vector_network
 from discrim.io.tables.cells import folded, tidy
-from discrim.io.tables.table_profile import case_warnings
-from discrim.util.arrays import Array
+from discrim.util.arrays import Array, library_of
 from discrim.util.text import listing, quoted
 
 pyogrio, shapely = require("pyogrio", "raster"), require("shapely", "raster")
 
+#: The fields of a file of validation points: the map's class, and the one to be filled in.
+MAPPED_FIELD, REFERENCE_FIELD = "mapped", "class"
 #: Shapely's type numbers from this one on are of geometries that have parts.
 _FIRST_MULTIPART = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """Single polygons and points, in the order of their classes."""
+    """A `LabelLayer` of single polygons and points, in the order of their classes."""
 
-    #: In units of pixels: x is the column, and y the row.
+    name: str
     geometries: Array
+    crs: Any
     classes: Array
     #: Each geometry's position in `classes`.
     codes: Array
+    #: For validation points, the class on the map that each was drawn from.
+    strata: Array | None
+    all_touched: bool
+    remarks: list[str]
 
-    @cached_property
-    def _tree(self) -> Any:
-        return shapely.STRtree(self.geometries)
+    @property
+    def kind(self) -> Literal["points", "polygons"]:
+        return "polygons" if shapely.get_dimensions(self.geometries).any() else "points"
 
-    def burn(self, window: Window, all_touched: bool) -> tuple[Array, Array, Array]:
-        """The covered pixels of a window, a shape of each, and whether two classes cover it."""
+    def cover(self, grid: Grid) -> Cover | None:
+        if self.crs is None and grid.crs is not None:
+            text = f"{self.name} states no coordinate system, so it was taken to be the scene's."
+            self.remarks.append(text)
+        tree = self._on(grid)
+        return None if tree is None else partial(self._rasterize, tree)
+
+    def _on(self, grid: Grid) -> Any:
+        """An index of the geometries in units of pixels, or None if they all miss the grid."""
+        points, owners = shapely.get_coordinates(self.geometries, return_index=True)
+        pixels = grid.pixels(points, self.crs)
+        moved = shapely.set_coordinates(self.geometries.copy(), np.nan_to_num(pixels))
+        # A file that spans the globe has places that the scene's projection cannot hold.
+        moved[owners[np.isnan(pixels).any(axis=1)]] = None
+        tree = shapely.STRtree(moved)
+        return tree if len(tree.query(shapely.box(0, 0, grid.width, grid.height))) else None
+
+    def _rasterize(self, tree: Any, window: Window) -> Covered:
         (top, bottom), (left, right) = window.toranges()
-        near = np.sort(self._tree.query(shapely.box(left, top, right, bottom)))
+        near = np.sort(tree.query(shapely.box(left, top, right, bottom)))
         if not len(near):
-            return near, near, near.astype(bool)
-        numbered = [(shapely.geometry.mapping(self.geometries[i]), int(i)) for i in near]
-        # The last shape burnt wins, so the two orders give a pixel's greatest and least class.
+            return Covered(near, near, near.astype(bool))
+        numbered = [(shapely.geometry.mapping(tree.geometries[i]), int(i)) for i in near]
+        # The last shape drawn wins, so the two orders give a pixel's greatest and least class.
         last, first = (
             rasterize(
                 shapes,
@@ -55,12 +79,46 @@ class Shapes:
                 fill=-1,
                 dtype="int32",
                 transform=Affine.translation(left, top),
-                all_touched=all_touched,
+                all_touched=self.all_touched,
             ).ravel()
             for shapes in (numbered, numbered[::-1])
         )
         pixels = np.flatnonzero(first >= 0)
-        return pixels, first[pixels], self.codes[first[pixels]] != self.codes[last[pixels]]
+        return Covered(pixels, first[pixels], self.codes[first[pixels]] != self.codes[last[pixels]])
+
+    def refuse(self, grid: Grid) -> NoReturn:
+        if self._on(grid) is not None:
+            raise DataError(
+                f"The areas of {self.name} hold the center of no pixel: they miss the scene, or "
+                "are too small. For small ones, use ",
+                Keyword("all_touched", True),
+                ".",
+            )
+        raise DataError(
+            f"The areas of {self.name} miss the scene. They span "
+            f"{_extent(*shapely.total_bounds(self.geometries))} in {crs_name(self.crs)}, and "
+            f"{grid.name} spans {_extent(*grid.bounds)} in {crs_name(grid.crs)}. Check "
+            "that they belong together, and that each states its true coordinate system."
+        )
+
+    def labels(self, marks: Array) -> tuple[Array, Array]:
+        return self.classes, self.codes[marks]
+
+    def groups(self, marks: Array, places: Array, width: int) -> Array:
+        return marks
+
+    def notes(self, marks: Array) -> list[str]:
+        notes = list(dict.fromkeys(self.remarks))
+        if idle := len(self.codes) - len(np.unique(marks)):
+            notes.append(
+                f"No pixel comes from {idle:,} of the {len(self.codes):,} areas of {self.name}: "
+                "they lie outside the scene, between pixel centers, or within another area."
+            )
+        return notes
+
+
+def _extent(west: float, south: float, east: float, north: float) -> str:
+    return f"x {west:.8g} to {east:.8g}, y {south:.8g} to {north:.8g}"
 
 
 def layers_of(path: PathLike) -> list[str]:
@@ -72,95 +130,89 @@ def layers_of(path: PathLike) -> list[str]:
         return []
 
 
-def read_shapes(
-    path: PathLike, label: str | None, layer: str | None, grid: Grid, notes: list[str]
-) -> Shapes:
-    """The labeled shapes of a vector file. A multipart feature gives a shape for each part."""
-    geometries, labels, crs = _features(path, label, _one_layer(path, layer))
-    usable = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries))
-    usable &= ~missing_labels(labels)
-    if labels.dtype.kind == "O":
-        labels = np.array([tidy(v) if isinstance(v, str) else v for v in labels], dtype=object)
-        usable &= labels != ""
+def read_shapes(source: Any, options: LayerOptions) -> Shapes:
+    """The labeled shapes of a file or a GeoDataFrame. A multipart feature gives one a part."""
+    is_frame = library_of(source) == "geopandas"
+    name = "the GeoDataFrame" if is_frame else str(source)
+    geometries, fields, crs = (
+        _of_frame(source) if is_frame else read_features(source, options.layer)
+    )
+    if not len(geometries):
+        raise DataError(f"{name} has no labeled features. Draw areas, with a field for the class.")
+    labels = _labels(name, fields, len(geometries), options)
+    usable = ~(shapely.is_missing(geometries) | shapely.is_empty(geometries) | is_blank(labels))
     if not usable.any():
-        raise DataError(f"No feature of {path} has both a geometry and a label.")
+        raise DataError(f"No feature of {name} has both a geometry and a label.")
+    remarks = []
     if not usable.all():
-        notes.append(
-            f"Left out {np.count_nonzero(~usable):,} of the {len(usable):,} features of {path}, "
-            "for want of a label or a geometry."
+        remarks.append(
+            f"Left out {np.count_nonzero(~usable):,} of the {len(usable):,} features of {name}, "
+            "which lack a label or a geometry."
         )
-    if crs is None and grid.crs is not None:
-        notes.append(f"{path} states no coordinate system, so it was taken to be the scene's.")
-    classes, codes = sort_classes(labels[usable])
-    notes += case_warnings(map(str, classes))
+    classes, codes = sort_classes(plainest(labels[usable]))
     order = np.argsort(codes, kind="stable")
-    geometries, codes = geometries[usable][order], codes[order]
+    features, codes = np.flatnonzero(usable)[order], codes[order]
+    geometries = geometries[features]
     while (shapely.get_type_id(geometries) >= _FIRST_MULTIPART).any():
         geometries, owners = shapely.get_parts(geometries, return_index=True)
-        codes = codes[owners]
-    return Shapes(_on_grid(geometries, crs, grid, path), classes, codes)
+        features, codes = features[owners], codes[owners]
+    # A ring of three points has no inside.
+    is_ring = shapely.get_dimensions(geometries) == 2
+    geometries[is_ring & (shapely.get_num_coordinates(geometries) < 4)] = shapely.Point()
+    strata = fields[MAPPED_FIELD][features] if MAPPED_FIELD in fields else None
+    return Shapes(name, geometries, crs, classes, codes, strata, options.all_touched, remarks)
 
 
-def _one_layer(path: PathLike, layer: str | None) -> str:
+def is_blank(labels: Array) -> Array:
+    """Which labels are missing or empty."""
+    return np.asarray(missing_labels(labels) | (labels.astype(str) == ""))
+
+
+def read_features(path: PathLike, layer: str | None) -> tuple[Array, dict[str, Array], Any]:
+    """The geometries of a vector file, the values of each field, and the coordinate system."""
     layers = layers_of(path)
-    if layer is None and len(layers) == 1:
-        return layers[0]
-    if layer is None or layer not in layers:
+    if layer not in layers and (layer is not None or len(layers) > 1):
         raise DataError(
             f"{path} has {listing('layer', layers, 15)}. Name one with ", Keyword("layer"), "."
         )
-    return layer
-
-
-def _features(path: PathLike, label: str | None, layer: str) -> tuple[Array, Array, Any]:
-    """Each feature's geometry and label, and their coordinate system."""
     try:
         with vector_network(pyogrio, path):
-            meta, _, outlines, columns = pyogrio.raw.read(str(path), layer=layer, force_2d=True)
+            meta, _, outlines, columns = pyogrio.raw.read(
+                str(path), layer=layer or layers[0], force_2d=True
+            )
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise DataError(f"Cannot read the areas {path}: {error}") from error
-    fields = list(meta["fields"])
-    if not len(outlines) or not fields:
-        raise DataError(f"{path} has no labeled features. Draw areas, with a field for the class.")
-    alike = [field for field in fields if label is not None and folded(field) == folded(label)]
-    label = alike[0] if len(alike) == 1 else label
-    if label not in fields and (label is not None or len(fields) > 1):
-        lacking = "" if label is None else f"no field {quoted(label)}, only "
-        raise DataError(
-            f"{path} has {lacking}{listing('field', fields, 15)}. Name the one that holds "
-            "the classes with ",
-            Keyword("label"),
-            ".",
-        )
-    labels = columns[0 if label is None else fields.index(label)]
     crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
-    return shapely.from_wkb(outlines, on_invalid="fix"), labels, crs
+    fields = dict(zip(meta["fields"], columns, strict=True))
+    return shapely.from_wkb(outlines, on_invalid="fix"), fields, crs
 
 
-def _on_grid(geometries: Array, crs: Any, grid: Grid, path: PathLike) -> Array:
-    """The geometries in units of pixels. Refuses them if all miss the grid."""
-    # A ring of three points has no inside.
-    flat = (shapely.get_dimensions(geometries) == 2) & (shapely.get_num_coordinates(geometries) < 4)
-    moved = _moved(np.where(flat, shapely.Point(), geometries), crs, grid)
-    if moved is None:
-        # A file that spans the globe has places that the scene's projection cannot hold.
-        near = shapely.intersects(shapely.envelope(geometries), shapely.box(*grid.bounds(crs)))
-        moved = _moved(np.where(near & ~flat, geometries, shapely.Point()), crs, grid)
-    frame = shapely.box(0, 0, grid.width, grid.height)
-    if moved is not None and len(shapely.STRtree(moved).query(frame)):
-        return moved
-    raise DataError(
-        f"The areas of {path} miss the scene. They span "
-        f"{_extent(*shapely.total_bounds(geometries))} in {crs_name(crs)}, and {grid.name} spans "
-        f"{_extent(*grid.bounds(grid.crs))} in {crs_name(grid.crs)}. Check "
-        "that they belong together, and that each states its true coordinate system."
-    )
+def _of_frame(frame: Any) -> tuple[Array, dict[str, Array], Any]:
+    table = frame.drop(columns=frame.geometry.name) if hasattr(frame, "columns") else {}
+    fields = {str(name): np.asarray(column) for name, column in table.items()}
+    crs = CRS.from_wkt(frame.crs.to_wkt()) if frame.crs else None
+    return shapely.force_2d(frame.geometry.to_numpy()), fields, crs
 
 
-def _moved(geometries: Array, crs: Any, grid: Grid) -> Array | None:
-    pixels = grid.pixels(shapely.get_coordinates(geometries), crs)
-    return shapely.set_coordinates(geometries, pixels) if np.isfinite(pixels).all() else None
-
-
-def _extent(west: float, south: float, east: float, north: float) -> str:
-    return f"x {west:.8g} to {east:.8g}, y {south:.8g} to {north:.8g}"
+def _labels(name: str, fields: dict[str, Array], n: int, options: LayerOptions) -> Array:
+    """The class of each of a file's `n` features."""
+    if options.only_class is not None:
+        return np.full(n, options.only_class)
+    if (label := options.label) is None:
+        candidates = [f for f in fields if folded(f) not in ("id", "fid", MAPPED_FIELD)]
+        named = [field for field in candidates if folded(field) == REFERENCE_FIELD]
+        if options.is_one_of_several and len(candidates) != 1 and not named:
+            return np.full(n, PurePath(name).stem)
+        alike = candidates or list(fields)
+        alike = named if named and options.is_one_of_several else alike
+    else:
+        alike = [label] if label in fields else [f for f in fields if folded(f) == folded(label)]
+    if len(alike) != 1:
+        lacking = "" if label is None else f"no field {quoted(label)}, only "
+        found = lacking + listing("field", list(fields), 15) if fields else "no fields"
+        raise DataError(
+            f"{name} has {found}. Name the one that holds the classes with ", Keyword("label"), "."
+        )
+    if (labels := fields[alike[0]]).dtype.kind not in "OU":
+        return labels
+    return np.array([tidy(v) if isinstance(v, str) else v for v in labels.tolist()], dtype=object)

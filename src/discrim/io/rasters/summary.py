@@ -8,9 +8,10 @@ import numpy as np
 from rasterio.windows import Window
 
 from discrim.io.rasters.grid import Grid
+from discrim.io.rasters.ground import constant_area, pixel_areas
 from discrim.io.rasters.legend import Legend
 from discrim.util.arrays import Array
-from discrim.util.text import aligned
+from discrim.util.text import aligned, counted
 
 _HECTARE = 1e4
 #: Up to this many codes, a vectorized comparison for each is quicker than one `bincount`.
@@ -19,7 +20,9 @@ _FEW_CODES = 24
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ClassMap:
-    """What `classify_raster` wrote. It prints as a table of the area of each class.
+    """What `classify_raster` wrote. It prints as a table of the mapped area of each class.
+
+    Mapped areas count every misclassified pixel. `assess` estimates the true areas.
 
     Examples
     --------
@@ -38,6 +41,10 @@ class ClassMap:
     hectares: Array
     nodata_code: int
     nodata_pixels: int
+    #: How many of those the mask excluded.
+    masked_pixels: int
+    #: How many pixels lacked some bands, and were decided from the others.
+    partial_pixels: int
     #: None if no rejection was asked for.
     rejected_code: int | None
     rejected_pixels: int
@@ -45,6 +52,9 @@ class ClassMap:
     #: The scene's band for each of the model's features.
     bands: tuple[str, ...]
     notes: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the results for programs.
@@ -76,18 +86,26 @@ class ClassMap:
             if self.rejected_code is None
             else entry(self.rejected_code, self.rejected_pixels, self.rejected_hectares),
             "nodata": {"code": self.nodata_code, "pixels": self.nodata_pixels},
+            "masked_pixels": self.masked_pixels,
+            "partial_pixels": self.partial_pixels,
             "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
         found = self.to_dict()
-        rows = [["class", "code", "pixels", "share", "hectares"]]
+        rows = [["class", "code", "pixels", "share", "mapped hectares"]]
         rows += [_cells(entry["class"], entry) for entry in found["classes"]]
         if found["rejected"]:
             rows.append(_cells("(rejected)", found["rejected"]))
         rows.append(["(nodata)", str(self.nodata_code), f"{self.nodata_pixels:,}", "", ""])
         shown = -1 if np.isnan(self.hectares).any() else None
-        return "\n".join(aligned([row[:shown] for row in rows]))
+        lines = aligned([row[:shown] for row in rows])
+        if self.masked_pixels:
+            lines.append(f"The mask excluded {counted(self.masked_pixels, 'pixel')}.")
+        if self.partial_pixels:
+            partial = counted(self.partial_pixels, "pixel")
+            lines.append(f"{partial} lacked some bands, and the other bands decided.")
+        return "\n".join(lines)
 
 
 def _cells(name: object, entry: dict[str, Any]) -> list[str]:
@@ -96,47 +114,57 @@ def _cells(name: object, entry: dict[str, Any]) -> list[str]:
 
 
 class Census:
-    """Counts the pixels and the area of each code, window by window."""
+    """Counts the pixels and the ground area of some codes of a map, window by window."""
 
-    def __init__(self, legend: Legend, grid: Grid) -> None:
-        self._legend, self._grid = legend, grid
-        self._codes = np.array(list(legend.names), legend.codes.dtype)
-        self._pixels = np.zeros(len(self._codes), np.int64)
-        self._areas = np.zeros(len(self._codes))
+    def __init__(self, codes: Array, grid: Grid) -> None:
+        self._codes, self._grid, self._pixel_area = codes, grid, constant_area(grid)
+        self.pixels = np.zeros(len(codes), np.int64)
+        self.hectares = np.zeros(len(codes))
 
     def add(self, window: Window, plane: Array) -> None:
-        """Count a window of the map."""
-        counts = self._counts(plane)
-        self._pixels += counts
-        if self._grid.pixel_area is not None:
-            self._areas += counts * self._grid.pixel_area
-            return
-        # In degrees or in Mercator, a pixel's area follows its row.
-        rows = window.row_off + 0.5 + np.arange(window.height)
-        centers = np.column_stack([np.full(len(rows), window.col_off + window.width / 2), rows])
-        self._areas += self._grid.ground_areas(centers) @ [self._counts(row) for row in plane]
-
-    def _counts(self, values: Array) -> Array:
+        """Count a window of the map, whose type has at most 16 bits."""
         if len(self._codes) <= _FEW_CODES:
-            return np.array([np.count_nonzero(values == code) for code in self._codes])
-        unsigned = f"u{values.itemsize}"
-        counts = np.bincount(values.view(unsigned).ravel(), minlength=256**values.itemsize)
-        return np.asarray(counts[self._codes.view(unsigned)])
+            counts = np.array([np.count_nonzero(plane == code) for code in self._codes.tolist()])
+        else:
+            counts = self._sums(plane)
+        self.pixels += counts
+        if self._pixel_area is not None:
+            self.hectares += counts * (self._pixel_area / _HECTARE)
+            return
+        wanted = np.isin(plane, self._codes, kind="table")
+        for block, areas in pixel_areas(self._grid, window, wanted):
+            self.hectares += self._sums(plane[block.toslices()], areas.ravel()) / _HECTARE
 
-    def result(self, path: Path, bands: list[str], notes: list[str]) -> ClassMap:
-        """The findings, once every window is counted."""
-        legend, hectares, k = self._legend, self._areas / _HECTARE, len(self._legend.codes)
+    def _sums(self, plane: Array, weights: Array | None = None) -> Array:
+        unsigned = f"u{plane.itemsize}"
+        bins = self._codes.astype(plane.dtype).view(unsigned)
+        sums = np.bincount(plane.ravel().view(unsigned), weights, int(bins.max()) + 1)
+        return np.asarray(sums[bins])
+
+    def class_map(
+        self,
+        path: Path,
+        legend: Legend,
+        n_masked: int,
+        n_partial: int,
+        bands: list[str],
+        notes: list[str],
+    ) -> ClassMap:
+        """The summary of a map whose codes were those of `legend.names`."""
+        k = len(legend.codes)
         return ClassMap(
             path,
             legend.classes,
             legend.codes,
-            self._pixels[:k],
-            hectares[:k],
+            self.pixels[:k],
+            self.hectares[:k],
             legend.nodata,
-            self._grid.height * self._grid.width - int(self._pixels.sum()),
+            self._grid.height * self._grid.width - int(self.pixels.sum()),
+            n_masked,
+            n_partial,
             legend.rejected,
-            int(self._pixels[k:].sum()),
-            float(hectares[k:].sum()),
+            int(self.pixels[k:].sum()),
+            float(self.hectares[k:].sum()),
             tuple(bands),
             tuple(notes),
         )
