@@ -73,7 +73,7 @@ def _discrim(
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Discriminant analysis: fit classifiers to tables and scenes, judge them and apply them."""
+    """Discriminant analysis: fit classifiers to tables and scenes, evaluate them and apply them."""
 
 
 for _command in (fit, predict, report, sample, assess, show, boundary, plot, merge, export):

@@ -339,3 +339,9 @@ def test_spaces_within_text_do_not_separate_cells(tmp_path, separator):
     rows = [["my town", "kind"], *([f"town {n % 3}", "ab"[n % 2]] for n in range(12))]
     table = read_table(saved(tmp_path, text(rows, separator)), "kind")
     assert table.X["my town"].to_list() == [row[0] for row in rows[1:]]
+
+
+def test_a_quoted_cell_may_start_or_end_with_a_line_break(tmp_path):
+    cells = ['"\nabove"', '"below\n"', '","', '"a,"']
+    rows = [[*row, cell] for row, cell in zip(ROWS, [*cells, "p", "q"], strict=True)]
+    check(read_table(saved(tmp_path, text([[*HEADER, "note"], *rows])), "kind"))

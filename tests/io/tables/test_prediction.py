@@ -190,9 +190,12 @@ def test_canonical_scores(predict):
     np.testing.assert_allclose(written["LD1", "LD2"], FITTED.transform(TRAINING))
 
 
-def test_rows_in_other_units_are_announced_with_their_columns(predict):
-    assert predict(as_csv(TRAINING), model=FITTED)[0].notes == []
-    (note,) = predict(as_csv(TRAINING * [1, 10, 1]), model=FITTED)[0].notes
+@pytest.mark.parametrize("preprocess", [None, "power"])
+def test_rows_in_other_units_are_announced_with_their_columns(predict, preprocess):
+    frame = pl.DataFrame(TRAINING, list("abc"))
+    model = discrim.fit(frame, np.arange(90) % 3, "lda", preprocess=preprocess)
+    assert predict(as_csv(TRAINING), model=model)[0].notes == []
+    (note,) = predict(as_csv(TRAINING * [1, 10, 1]), model=model)[0].notes
     assert (note.code, note.subjects) == ("far-rows", ("b",))
     assert note.startswith("Most rows lie far from every class")
 

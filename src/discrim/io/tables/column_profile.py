@@ -26,7 +26,7 @@ MISSING_CODES = frozenset(
     {-9.0, -99.9, -999.9, -9999.9, 999.9, 9999.9}
     | {sign * (10.0**digits - 1) for digits in range(2, 9) for sign in (1, -1)}
 )
-#: A code is judged against at least this many values of its column.
+#: A code is compared with at least this many values of its column.
 FEWEST_BESIDE_CODE = 10
 _HEAD_ROWS = 64
 

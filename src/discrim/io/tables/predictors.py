@@ -1,4 +1,4 @@
-"""Which columns are predictors, judged by their names and profiles."""
+"""Which columns are predictors, by their names and profiles."""
 
 import math
 import re

@@ -32,6 +32,13 @@ def _deviations(model: Model, X: Features) -> Array:
     if moments is None:
         return found
     position = {name: j for j, name in enumerate(moments.schema.names)}
+    # A step that rescales the column x names its feature as in "power(x)".
+    if step := model.settings["preprocess"]:
+        position |= {
+            name.removeprefix(f"{step}(")[:-1]: j
+            for name, j in position.items()
+            if name.startswith(f"{step}(")
+        }
     own = dict(zip(X.names, model.inputs.names, strict=True))
     columns = [j for j, name in enumerate(X.numeric) if own[name] in position]
     features = [position[own[X.numeric[j]]] for j in columns]

@@ -35,7 +35,7 @@ BLOCK_CELLS = 1 << 21
 CELL = pl.Struct(
     {
         "number": pl.Float64,
-        "truth": pl.Boolean,
+        "boolean": pl.Boolean,
         "duration": pl.Duration("ms"),
         "date": pl.Datetime("ms"),
         "text": pl.String,

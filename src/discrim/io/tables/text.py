@@ -133,8 +133,8 @@ class TextSheet(Sheet):
         separator = re.escape(self._separator.encode())
         lone = re.compile(rb'"(?<![^%b\n]")(?![^%b\r\n])' % (separator, separator))
         parts, done, width = [], 0, len(self.columns)
-        for mark in lone.finditer(chunk):
-            start, stop = chunk.rfind(b"\n", 0, mark.start()) + 1, chunk.find(b"\n", mark.end())
+        for mark in _lone_quotes(chunk, self._separator):
+            start, stop = chunk.rfind(b"\n", 0, mark) + 1, chunk.find(b"\n", mark)
             if start < done or chunk.count(b'"', done, start) % 2:
                 continue
             line, below = chunk[start:stop], chunk[stop + 1 : chunk.find(b"\n", stop + 1)]
@@ -147,7 +147,8 @@ class TextSheet(Sheet):
 
     def _parse(self, chunk: bytes, row: int, numeric: Collection[str]) -> pl.DataFrame:
         """Try the quickest way first: numbers as numbers, then all as text, then row by row."""
-        if self._separator != " " and f'{self._separator} "'.encode() not in chunk:
+        loose_quotes = b'"' in chunk and f'{self._separator} "'.encode() in chunk
+        if self._separator != " " and not loose_quotes:
             if numeric:
                 with suppress(pl.exceptions.PolarsError):
                     return self._read(chunk, self._separator, numeric)
@@ -183,6 +184,15 @@ class TextSheet(Sheet):
         except csv.Error as error:
             raise DataError(f"Cannot read {self.name} from row {first} on: {error}.") from error
         return text.getvalue().encode()
+
+
+def _lone_quotes(chunk: bytes, separator: str) -> list[int]:
+    """The positions of quotes that stand between separators or line ends. A chunk ends a line."""
+    characters = np.frombuffer(chunk, np.uint8)
+    is_edge = np.isin(np.arange(256), list(f"{separator}\r\n".encode()))
+    quotes = np.flatnonzero(characters == ord('"'))
+    lone = is_edge[characters[quotes - 1]] & is_edge[characters[quotes + 1]]
+    return list(quotes[lone].tolist())
 
 
 def _end_of_rows(chunk: bytes, quoted: re.Pattern[bytes]) -> int:

@@ -124,8 +124,8 @@ def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
     # As one long series, so that width costs little.
     text, number = (pl.concat([c.alias("") for c in f], rechunk=True) for f in (texts, numbers))
     rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-    truth = (text.is_in(["true", "false"]) & number.is_not_null()).fill_null(False)
-    text = number.cast(pl.String).zip_with(rounded, text.str.to_uppercase().zip_with(truth, text))
+    boolean = (text.is_in(["true", "false"]) & number.is_not_null()).fill_null(False)
+    text = number.cast(pl.String).zip_with(rounded, text.str.to_uppercase().zip_with(boolean, text))
     text = text.str.replace(r"^1899-12-31 ([0-9:.]+)$|^([0-9-]{10}) 00:00:00$", "$1$2")
     n = texts.height
     return pl.DataFrame({name: text.slice(j * n, n) for j, name in enumerate(texts.columns)})
@@ -134,25 +134,25 @@ def _as_exported(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
 def _with_commas(texts: pl.DataFrame, booleans: pl.DataFrame) -> pl.DataFrame:
     """True numbers with the mark of the typed ones, lest 1.234 be taken for 1234."""
     columns = {}
-    for column, truth in zip(texts, booleans, strict=True):
+    for column, boolean in zip(texts, booleans, strict=True):
         text = column.alias("")
         commas = text.str.replace(".", ",", literal=True)
-        columns[column.name] = commas.zip_with(truth.alias("").is_not_null(), text)
+        columns[column.name] = commas.zip_with(boolean.alias("").is_not_null(), text)
     return pl.DataFrame(columns)
 
 
 def _typed(
-    text: pl.Series, duration: pl.Series, number: pl.Series, truth: pl.Series, date: pl.Series
+    text: pl.Series, duration: pl.Series, number: pl.Series, boolean: pl.Series, date: pl.Series
 ) -> pl.Series:
-    """Text converts to neither a truth value nor a date, whatever it spells."""
+    """Text converts to neither a Boolean nor a date, whatever it spells."""
     cells = pl.DataFrame(
-        {"number": number, "truth": truth, "duration": duration, "date": date, "text": text}
+        {"number": number, "boolean": boolean, "duration": duration, "date": date, "text": text}
     )
-    is_truth, is_date = pl.col("truth").is_not_null(), pl.col("date").is_not_null()
-    is_number = is_truth & ~pl.col("text").is_in(["TRUE", "FALSE"])
+    is_boolean, is_date = pl.col("boolean").is_not_null(), pl.col("date").is_not_null()
+    is_number = is_boolean & ~pl.col("text").is_in(["TRUE", "FALSE"])
     typed = pl.struct(
         pl.when(is_number).then("number"),
-        pl.when(is_truth).then("truth"),
+        pl.when(is_boolean).then("boolean"),
         "duration",
         pl.when(is_date & pl.col("text").str.contains("^[0-9]{4}-")).then("date"),
         "text",

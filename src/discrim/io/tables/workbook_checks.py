@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 
 from discrim.errors import DataError
 
-#: What a damaged archive raises. Such a file is left for fastexcel to judge.
+#: What a damaged archive raises. Such a file is left for fastexcel to report.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ElementTree.ParseError, RuntimeError)
 
 #: A sheet is read into a full rectangle. A larger one than this must be filled to this share.
@@ -127,7 +127,7 @@ def _of_ods(file: IO[bytes]) -> Iterator[tuple[str, Extent]]:
 def _of_xls(data: bytes) -> Iterator[tuple[str, Extent]]:
     import xlrd
 
-    # xlrd has no one class of error for a damaged file, which is left for fastexcel to judge.
+    # xlrd has no one class of error for a damaged file, which is left for fastexcel to report.
     with suppress(Exception):
         book = xlrd.open_workbook(file_contents=data, ragged_rows=True, logfile=io.StringIO())
         for sheet in book.sheets():
@@ -169,7 +169,7 @@ def _prepared_xlsx(data: bytes) -> tuple[bytes, dict[str, str]]:
     """The workbook with error cells and long integers as text, and why any sheets cannot load.
 
     fastexcel reads #DIV/0! as an empty cell, and rounds an identifier of 18 digits. Other formats
-    and damaged files are left for it to judge.
+    and damaged files are left for it to report.
     """
     faults: dict[str, str] = {}
     with suppress(*_DAMAGE), zipfile.ZipFile(io.BytesIO(data)) as book:
