@@ -132,7 +132,7 @@ class TextSheet(Sheet):
             return chunk
         separator = re.escape(self._separator.encode())
         lone = re.compile(rb'"(?<![^%b\n]")(?![^%b\r\n])' % (separator, separator))
-        parts, done, width = [], 0, len(self.columns)
+        parts, done, width = [], 0, len(self._grid.fields)
         for mark in _lone_quotes(chunk, self._separator):
             start, stop = chunk.rfind(b"\n", 0, mark) + 1, chunk.find(b"\n", mark)
             if start < done or chunk.count(b'"', done, start) % 2:
@@ -140,7 +140,7 @@ class TextSheet(Sheet):
             line, below = chunk[start:stop], chunk[stop + 1 : chunk.find(b"\n", stop + 1)]
             counts = [text.count(self._separator.encode()) + 1 for text in (line, below or line)]
             quoted = lone.sub(b'""""', line)
-            if min(counts) >= width > 1 and not quoted.count(b'"') % 2:
+            if 1 < width == counts[0] <= counts[1] and not quoted.count(b'"') % 2:
                 parts += [chunk[done:start], quoted]
                 done = stop
         return b"".join([*parts, chunk[done:]]) if parts else chunk
