@@ -227,11 +227,22 @@ def test_the_least_data_is_fitted(X, y):
     assert np.isfinite(model.transform(X)).all()
 
 
-def test_classes_of_one_group_each_cannot_be_validated():
-    X, y = checkerboard(90)
-    with pytest.warns(discrim.DataWarning, match="tuned on its training rows"):
+def test_classes_of_one_group_each_are_validated_by_rows(small_basis):
+    X, y = checkerboard(400)
+    with pytest.warns(discrim.DataWarning, match="tuned on held-out rows"):
         model = discrim.fit(X, y, "flexible", groups=y)
     assert model.classify([X[0], [99, 99]], reject=0.05).status.tolist() == ["ok", "rejected"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_few_groups_of_unequal_sizes_lose_no_class(seed, small_basis):
+    rng = np.random.default_rng(seed)
+    class_of_group = np.array([0, 1, 1, 2, 2, 3, 3, 3, 4])
+    groups = np.repeat(np.arange(9), rng.integers(20, 120, 9))
+    y = class_of_group[groups]
+    X, X_new = 5 * np.eye(5)[y] + rng.normal(size=(2, len(y), 5))
+    right = discrim.fit(X, y, "flexible", groups=groups, seed=seed).predict(X_new) == y
+    assert (np.bincount(y, right) / np.bincount(y)).min() > 0.9
 
 
 def test_constant_columns_give_the_priors():

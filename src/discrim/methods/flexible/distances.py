@@ -37,7 +37,7 @@ def held_out_distances(
 
 
 def _distances_between_classes(rows: Sample) -> DistanceCalibration:
-    """Where each class is one group, the nearest independent rows are those of other classes."""
+    """Where each class is one distinct row, the nearest other rows are those of other classes."""
     others = np.not_equal.outer(rows.codes, rows.codes)
     nearest = squared_distances(rows.X, rows.X).min(axis=1, where=others, initial=np.inf)
     return DistanceCalibration(nearest.clip(LEAST_SQUARED_DISTANCE), rows.codes)

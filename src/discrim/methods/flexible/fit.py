@@ -1,9 +1,13 @@
 """`flexible`, from a task to a model."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy.linalg import eigh
 
 from discrim.covariance.screening import screen_features
+from discrim.data.sources import map_batches
 from discrim.densities.kernel import KernelMachine
 from discrim.errors import DataError, Keyword, Note
 from discrim.methods.flexible.basis import MOST_CENTERS, refit_to_all_rows
@@ -20,14 +24,22 @@ from discrim.methods.flexible.stacking import HeldOutRows
 from discrim.methods.task import Task
 from discrim.model.calibration import fit_probability_calibration
 from discrim.model.model import Model
+from discrim.registry import Scatter
+from discrim.resampling.streaming import with_folds
 from discrim.rules.kernel import KernelRule, NormalScores
 from discrim.util.arrays import Array
 from discrim.util.threads import serial_blas
 
 _NOT_VALIDATED = Note(
     "not-validated",
-    "No class has rows or groups enough to hold one out, so flexible was tuned on its training "
+    "No class has distinct rows enough to hold one out, so flexible was tuned on its training "
     "rows, and its probabilities may be overconfident.",
+)
+
+_GROUPS_IGNORED = Note(
+    "not-validated",
+    "No class has a second group to hold out, so flexible was tuned on held-out rows. On new "
+    "groups, its probabilities may be overconfident, and it may reject too many rows.",
 )
 
 
@@ -44,13 +56,15 @@ def flexible(task: Task) -> Model:
     sample = raw._replace(X=normal_scores.transform(raw.X))
 
     splits, notes = validation_splits(sample, folds.n_folds), []
+    if not splits and folds.rows.groups is not None:
+        return flexible(_without_groups(task))
     if not splits:
         splits, notes = [Split(*[sample.at_most(MOST_CENTERS)] * 2)], [_NOT_VALIDATED]
     if not folds.is_sample and len(sample.codes) <= MOST_CENTERS:
         splits.append(Split(sample, sample.take(np.arange(0))))
     else:
         splits = splits[:1]
-    held_out = HeldOutRows.of(splits, len(proportions))
+    held_out = HeldOutRows.of(splits, proportions)
     functions, scores, importances = _fit_functions(task, normal_scores, sample, splits, held_out)
 
     standardized = raw._replace(X=normal_scores.standardized(raw.X))
@@ -69,6 +83,17 @@ def flexible(task: Task) -> Model:
         ),
         distances=held_out_distances(standardized, prototypes, normal_scores.gains > 0),
     )
+
+
+def _without_groups(task: Task) -> Task:
+    assert task.data.source is not None
+    source = map_batches(task.data.source, partial(replace, groups=None))
+    data = replace(task.data, source=source, notes=(*task.data.notes, _GROUPS_IGNORED))
+    return replace(task, data=with_folds(data, _diagonal, task.settings["seed"]))
+
+
+def _diagonal(*sizes: int) -> Scatter:
+    return "diagonal"
 
 
 def _fit_functions(

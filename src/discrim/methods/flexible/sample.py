@@ -10,7 +10,7 @@ from discrim.data.schema import Schema
 from discrim.data.sources import Batch, row_weights
 from discrim.moments import Moments
 from discrim.resampling.folds import Folds
-from discrim.resampling.splitter import EVERY_FOLD, hashed_folds, row_hashes
+from discrim.resampling.splitter import EVERY_FOLD, NO_FOLD, hashed_folds, row_hashes
 from discrim.rules.kernel import NormalScores
 from discrim.util.arrays import Array
 from discrim.util.limits import check_memory
@@ -111,15 +111,25 @@ def _with_ties(sample: Sample, schema: Schema, n_folds: int) -> Sample:
 
 
 def validation_splits(sample: Sample, n_folds: int) -> list[Split]:
-    """The first folds that can be scored, until they hold enough rows. There may be none."""
+    """The first folds that can be scored, until they hold enough rows. There may be none.
+
+    The first may be the only one. So every class is in its training set, and every class that has
+    more than one fold is in its validation set.
+    """
+    folds = sample.folds.copy()
+    for k in np.unique(sample.codes):
+        own = (sample.codes == k) & (folds != EVERY_FOLD)
+        numbers = np.unique(folds[own])
+        if len(numbers) > 1:
+            folds[own & (folds == numbers[0])] = 0
+        elif own.sum() == np.count_nonzero(sample.codes == k):
+            folds[own] = NO_FOLD
     splits: list[Split] = []
     for fold in range(n_folds):
-        held = np.select([sample.folds == fold, sample.folds == EVERY_FOLD], [1, 1 / n_folds], 0)
-        training = sample._replace(weights=sample.weights * (1 - held)).take(held < 1)
-        known = np.unique(training.codes)
-        scorable = (held > 0) & np.isin(sample.codes, known)
-        if len(known) > 1 and scorable.any():
-            validation = sample._replace(weights=sample.weights * held).take(scorable)
+        held = np.select([folds == fold, folds == EVERY_FOLD], [1, 1 / n_folds], 0)
+        if held.any():
+            training = sample._replace(weights=sample.weights * (1 - held)).take(held < 1)
+            validation = sample._replace(weights=sample.weights * held).take(held > 0)
             splits.append(
                 Split(
                     training.at_most(MOST_TRAINING_ROWS), validation.at_most(MOST_VALIDATION_ROWS)

@@ -13,6 +13,8 @@ from discrim.util.arrays import Array
 
 #: The penalty, in units of log likelihood, that draws the stacking weights toward each other.
 _EQUALITY_PENALTY = 10.0
+#: The weak penalty on the weight of the log proportions, which may be nearly equal.
+_INTERCEPT_PENALTY = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +27,14 @@ class HeldOutRows:
     n_classes: int
 
     @classmethod
-    def of(cls, splits: Sequence[Split], n_classes: int) -> "HeldOutRows":
-        """The rows of these splits."""
+    def of(cls, splits: Sequence[Split], proportions: Array) -> "HeldOutRows":
+        """The rows of these splits, with each class weighted as in the whole data."""
         codes = np.concatenate([split.validation.codes for split in splits])
         weights = np.concatenate([split.validation.weights for split in splits])
         tied = np.concatenate([split.validation.folds for split in splits]) == EVERY_FOLD
-        return cls(codes, weights * np.where(tied, weights, 1).sum() / weights.sum(), n_classes)
+        size = np.where(tied, weights, 1).sum()
+        weights *= proportions[codes] / np.bincount(codes, weights)[codes]
+        return cls(codes, weights * size / weights.sum(), len(proportions))
 
     @cached_property
     def _targets(self) -> Array:
@@ -76,6 +80,7 @@ class HeldOutRows:
         terms = [slope * scores.T for slope, scores in zip(slopes, members, strict=True)]
         terms.append(np.broadcast_to(log_proportions[:, None], terms[0].shape))
         penalty = _EQUALITY_PENALTY * np.pad(np.eye(len(members)) - 1 / len(members), (0, 1))
+        penalty[-1, -1] = _INTERCEPT_PENALTY
         least = np.append(np.zeros(len(members)), -np.inf)
         _, weights = self._combine(np.array(terms), penalty, least)
         return weights[:-1] * slopes, float(weights[-1])
