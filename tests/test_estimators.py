@@ -218,7 +218,7 @@ def test_categories_are_coded_and_missing_cells_are_taken_as_the_tags_say(estima
 @quietly
 @pytest.mark.parametrize(
     "option",
-    [{"preprocess": "power"}, {"calibrate": True}, {"missing": "use"}],
+    [{"robust": True}, {"preprocess": "power"}, {"calibrate": True}, {"missing": "use"}],
     ids=str,
 )
 def test_a_shared_parameter_means_what_it_does_in_fit(option):

@@ -104,6 +104,8 @@ class BaseClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _method(self) -> tuple[str, dict[str, Any]]:
         options = {name: value for name, value in vars(self).items() if name in OPTIONS}
+        if options.get("robust") is False:  # So that the settings equal those of a plain `fit`.
+            del options["robust"]
         if self._takes_seed():
             options["seed"] = seed_of(self.random_state)
         return self._method_name, options
