@@ -136,6 +136,7 @@ def mixed_frame():
     [
         {"method": "auto"},
         {"method": "flexible"},
+        {"method": "mixture", "components": 2},
         {"method": "lda", "missing": "use", "select": True},
         {"method": "qda", "missing": "drop"},
         {"method": "least-squares", "missing": "use"},
@@ -153,6 +154,24 @@ def test_categories_and_incomplete_rows(options):
         assert y[frame.index.get_loc(row)] == true
     assert set(report.omitted) <= {"box_m"}
     assert not re.search(r"\bnan\b", re.sub('src="[^"]*"', "", report.to_html()))
+
+
+@quickly
+@pytest.mark.parametrize("options", [{"method": "lda", "robust": True}, {"method": "auto"}])
+def test_an_outlier_that_the_fit_sets_aside_is_named_and_distorts_no_table(options):
+    X, y = blobs(50, apart=3)
+    clean = X[y == y[7], 1].mean()
+    X[7, 1] = 99999
+    report = discrim.report(X, y, ids=[f"s{i}" for i in range(150)], **options)
+    found = values(report)
+    assert ["s7", y[7]] in found["outliers"]["list"]["rows"]
+    assert numbers(found["means"]["means"])[1, y[7]] == pytest.approx(clean, abs=0.2)
+    assert report.evaluation.n_rows == 150
+
+
+@quickly
+def test_a_prior_of_zero_still_gives_a_page():
+    assert "not told apart" in discrim.report(*cancer(), "lda", priors=[0, 1]).to_html()
 
 
 def test_flexible_is_called_better_only_where_it_is():

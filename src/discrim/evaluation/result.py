@@ -235,9 +235,11 @@ class Evaluation(Frozen):
         >>> print(curve.precision[-1].round(3), curve.recall[-1])
         0.5 1.0
         """
-        k, weights = self._positive(positive), self.population_weights
+        k = self._positive(positive)
+        prevalence = self._expectation(self.truth == k)
+        weights = self.population_weights if 0 < prevalence < 1 else self.design.weights
         curve = roc_curve(self._probabilities("curve")[:, k], self.truth == k, weights)
-        return precision_recall_curve(curve, self._expectation(self.truth == k))
+        return precision_recall_curve(curve, prevalence)
 
     def diagnosis(self, positive: Any = None) -> Diagnosis:
         """Measure the held-out predictions of two classes as a diagnostic test.

@@ -14,7 +14,6 @@ from discrim.preprocessing.stepwise import select_columns
 from discrim.reporting import figures
 from discrim.reporting.context import ReportContext
 from discrim.reporting.parts import (
-    MOST_ACROSS,
     MOST_ROWS,
     Picture,
     ReportTable,
@@ -39,10 +38,8 @@ def signatures(context: ReportContext) -> Section | None:
     if not context.origin.is_scene:
         return None
     text = "Each class's mean in each band, with one standard deviation on either side."
-    if len(context.model.classes) > MOST_ACROSS:
-        text += f" These are the first {MOST_ACROSS} classes."
-    draw = partial(figures.signatures, context.candidates, context.names, MOST_ACROSS)
-    picture = Picture("The spectral signature of each class", draw)
+    draw = partial(figures.signatures, context.candidates, context.origin.wavelengths)
+    picture = Picture("The spectral signature of each class", draw, (6.4, 4.2))
     return Section([text], pictures=[picture], folded=False)
 
 

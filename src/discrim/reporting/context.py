@@ -11,7 +11,7 @@ import numpy as np
 from discrim.backends.encoding import encode
 from discrim.covariance.partial_f import FTests
 from discrim.data.dataset import Origin
-from discrim.data.sources import Batch
+from discrim.data.sources import Batch, row_weights
 from discrim.errors import DataError, Unsupported
 from discrim.evaluation.diagnosis import Cutoff, Diagnosis, costs_threshold
 from discrim.evaluation.held_out import CrossValidator, rows_in_memory
@@ -22,6 +22,7 @@ from discrim.fitting.request import FitRequest
 from discrim.model.model import Model
 from discrim.model.priors import as_priors
 from discrim.moments import Moments
+from discrim.preprocessing.missing import is_incomplete
 from discrim.registry import methods_with
 from discrim.reporting.description import Description
 from discrim.reporting.parts import TableColumn
@@ -115,9 +116,19 @@ class ReportContext:
         return found is not None and found.prevalence < 0.5 and found.sensitivity < 0.5
 
     @cached_property
+    def described(self) -> Array:
+        """The positions of the rows that tables and figures describe: all but the outliers."""
+        codes, kept = self.batch.y.values, row_weights(self.batch) > 0
+        kept[self.model.outliers] = False
+        # A class must keep its rows, even if each has a stray cell.
+        emptied = np.bincount(codes[kept], minlength=len(self.model.classes)) == 0
+        return np.flatnonzero(kept | (emptied[codes] & (row_weights(self.batch) > 0)))
+
+    @cached_property
     def description(self) -> Description:
-        """The rows that the model learned from, as its derived features."""
-        return Description(self.counted, self.model, self.model.preprocess, self.model.moments)
+        """Those rows, as the model's derived features."""
+        rows = self.batch if len(self.described) == len(self.batch) else self.batch[self.described]
+        return Description(rows, self.model, self.model.preprocess, self.model.moments)
 
     @property
     def moments(self) -> Moments:
@@ -129,7 +140,12 @@ class ReportContext:
         """The same before any stepwise selection, which is the last transform."""
         if self.model.info.selected is None:
             return self.moments
-        return Description(self.counted, self.model, self.model.preprocess[:-1]).moments
+        return replace(self.description, steps=self.model.preprocess[:-1], known=None).moments
+
+    @cached_property
+    def n_incomplete(self) -> int:
+        """How many rows have missing cells."""
+        return int(is_incomplete(self.counted).sum()) if self.model.takes_missing else 0
 
     @property
     def independent(self) -> bool:
@@ -197,7 +213,7 @@ class ReportContext:
     def rival_settings(self, method: str) -> Settings | None:
         """A method with the report's priors and features, or None if it is too costly here."""
         options = {name: v for name, v in self.settings.options.items() if name in _FEATURE_OPTIONS}
-        if self.description.n_incomplete:
+        if self.n_incomplete:
             options["missing"] = "use"
         settings = self._settings(method, **options)
         return settings if self.candidates.has_scatter(settings.scatter) else None

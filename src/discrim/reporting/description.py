@@ -27,11 +27,6 @@ class Description:
     known: Moments | None = None
 
     @cached_property
-    def n_incomplete(self) -> int:
-        """How many rows have missing cells."""
-        return int(is_incomplete(self.raw).sum()) if self.model.takes_missing else 0
-
-    @cached_property
     def moments(self) -> Moments:
         """With as much scatter as is affordable. Those of incomplete rows are estimated by EM."""
         n, d = self._derived.X.shape

@@ -157,7 +157,7 @@ def _how_features_are_derived(context: ReportContext) -> list[str]:
         )
     if preprocess == "power":
         text.append("power(x) is defined by the table beneath the classification functions.")
-    if context.description.n_incomplete:
+    if context.n_incomplete:
         text.append("The equations are for rows with no missing number.")
     return text
 

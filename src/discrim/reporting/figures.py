@@ -12,13 +12,12 @@ from discrim.model.model import Model
 from discrim.moments import Moments
 from discrim.plotting.palette import class_colors
 from discrim.reporting.parts import Picture
-from discrim.util.arrays import Array, to_host
+from discrim.util.arrays import to_host
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_POINTS, _MOST_IN_HISTOGRAMS = 2000, 20_000
-_MOST_TICKS = 16
 
 
 def as_address(picture: Picture) -> str:
@@ -64,23 +63,10 @@ def cloud(model: Model, rows: Batch, figure: "Figure") -> None:
     ax.set_ylabel("Class, by position" if one_axis else "Canonical axis 2")
 
 
-def signatures(moments: Moments, names: Array, most: int, figure: "Figure") -> None:
-    """The first classes' means across the bands, each within one standard deviation."""
-    from discrim.plotting.canvas import PLAIN, shortened
+def signatures(moments: Moments, wavelengths: Any, figure: "Figure") -> None:
+    """The classes' means across the bands, each within one standard deviation."""
+    from discrim.plotting.signatures import draw_signatures
 
-    ax, bands, lines = figure.add_subplot(), np.arange(len(names)), []
     deviations = np.sqrt(moments.scatter_diag / np.maximum(moments.divisors(), 1e-300)[:, None])
-    marker = "o" if len(names) <= 2 * _MOST_TICKS else ""
-    for mean, deviation, color in zip(moments.means, deviations, class_colors(most), strict=False):
-        ax.fill_between(bands, mean - deviation, mean + deviation, color=color, alpha=0.14, lw=0)
-        lines += ax.plot(bands, mean, color=color, marker=marker, markersize=4)
-    ticks = bands[:: -(-len(names) // _MOST_TICKS)]
-    labels = [shortened(name, 22) for name in names[ticks]]
-    slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if sum(map(len, labels)) > 50 else {}
-    ax.set_xticks(ticks, labels, **PLAIN, **slanted)
-    ax.set_ylabel("pixel value")
-    ax.spines[["top", "right"]].set_visible(False)
-    classes = [shortened(label, 24) for label in moments.classes[:most]]
-    legend = ax.legend(lines, classes, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    for text in legend.get_texts():
-        text.set(**PLAIN)
+    ax, names = figure.add_subplot(), moments.schema.names
+    draw_signatures(ax, moments.classes, moments.means, deviations, names, wavelengths)

@@ -6,7 +6,6 @@ import numpy as np
 
 from discrim.data.dataset import Origin
 from discrim.data.matrix import Matrix
-from discrim.data.sources import row_weights
 from discrim.errors import Unsupported
 from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import member_typicality
@@ -49,7 +48,7 @@ def data(context: ReportContext) -> Section:
             f"Some {origin.row}s are copies of others. Copies are held out together, and the "
             "intervals allow for them."
         )
-    if n_incomplete := context.description.n_incomplete:
+    if n_incomplete := context.n_incomplete:
         text.append(
             f"Cells are missing in {counted(n_incomplete, origin.row)}. The tables and figures "
             "use their estimated values."
@@ -175,6 +174,24 @@ def misclassified(context: ReportContext) -> Section:
     return Section([text], [table], {"count": len(wrong)})
 
 
+def outliers(context: ReportContext) -> Section | None:
+    """The rows that a robust fit left out, or that have a stray cell."""
+    if not len(positions := context.model.outliers):
+        return None
+    origin, classes = context.origin, context.model.classes
+    reason = "gave no weight to" if context.settings["robust"] else "found a stray cell in"
+    text = (
+        f"The fit {reason} {counted(len(positions), origin.row)}. The figures and the list of "
+        f"atypical {origin.row}s leave those out, but every held-out measure counts them."
+    )
+    columns = [
+        TableColumn(origin.id_heading, origin.ids(positions), "text"),
+        TableColumn("class", classes[context.batch.y.values[positions]], "class"),
+    ]
+    table = ReportTable("list", columns, most_rows=_LISTED_ROWS)
+    return Section([text], [table], {"count": len(positions)})
+
+
 def atypical(context: ReportContext) -> Section:
     """The rows that lie far from their own class, by an unshrunk fit, whose level is exact."""
     positions, moments = context.numeric
@@ -192,7 +209,7 @@ def atypical(context: ReportContext) -> Section:
         f"{counted(len(far), context.origin.row)}. Gaussian classes would give about "
         f"{round(_ATYPICAL * np.isfinite(typicality).sum()):,} by chance."
     )
-    ids = context.origin.ids(np.flatnonzero(row_weights(context.batch))[far])
+    ids = context.origin.ids(context.described[far])
     columns = [
         TableColumn(context.origin.id_heading, ids, "text"),
         TableColumn("class", model.classes[rows.y.values[far]], "class"),

@@ -44,5 +44,6 @@ SECTIONS = {
     "box_m": Topic("Box's M", analysis.covariances),
     "separability": Topic("Separability", analysis.pairs),
     "misclassified": Topic("Misclassified", performance.misclassified),
+    "outliers": Topic("Outliers that the fit set aside", performance.outliers),
     "atypical": Topic("Atypical", performance.atypical),
 }
