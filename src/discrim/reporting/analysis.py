@@ -38,7 +38,9 @@ def signatures(context: ReportContext) -> Section | None:
     if not context.origin.is_scene:
         return None
     text = "Each class's mean in each band, with one standard deviation on either side."
-    draw = partial(figures.signatures, context.candidates, context.origin.wavelengths)
+    # Any flags of missing cells follow the bands.
+    bands = context.candidates.select(np.arange(context.model.n_features))
+    draw = partial(figures.signatures, bands, context.origin.wavelengths)
     picture = Picture("The spectral signature of each class", draw, (6.4, 4.2))
     return Section([text], pictures=[picture], folded=False)
 
