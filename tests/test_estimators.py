@@ -35,6 +35,7 @@ ALL = [
     discrim.RegularizedDiscriminant(),
     discrim.AutoDiscriminant(),
     discrim.FlexibleDiscriminant(),
+    discrim.MixtureDiscriminant(),
     discrim.Perceptron(),
 ]
 quietly = pytest.mark.filterwarnings("ignore::discrim.DataWarning")

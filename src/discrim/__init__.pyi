@@ -6,6 +6,7 @@ from .estimators import FlexibleDiscriminant as FlexibleDiscriminant
 from .estimators import LeastSquaresClassifier as LeastSquaresClassifier
 from .estimators import LinearDiscriminant as LinearDiscriminant
 from .estimators import MinimumDistanceClassifier as MinimumDistanceClassifier
+from .estimators import MixtureDiscriminant as MixtureDiscriminant
 from .estimators import NaiveBayes as NaiveBayes
 from .estimators import Perceptron as Perceptron
 from .estimators import QuadraticDiscriminant as QuadraticDiscriminant

@@ -175,3 +175,19 @@ def test_merged_and_updated_fits_come_close_to_the_fit_of_all_rows():
         assert np.mean(joined.predict(X) == whole.predict(X)) > 0.98
     with pytest.raises(discrim.DataError, match="new class"):
         discrim.update(first, X, y + 1)
+
+
+def test_filled_rows_have_the_statuses_of_marginalized_ones():
+    X, y, complete = incomplete()
+    rows = np.array([complete[0], [0, np.nan, 1, 1], [np.nan] * 4])
+    decisions = discrim.fit(X, y, "least-squares", missing="use").classify(rows)
+    assert decisions.status.tolist() == ["ok", "partial", "missing"]
+
+
+def test_an_infinite_cell_among_missing_ones_is_named(backend):
+    X, y, _ = incomplete()
+    model = discrim.fit(X, y, "qda", missing="use")
+    X[250, :2] = np.inf, np.nan
+    for call in (model.predict, model.distances, model.classify, lambda X: discrim.fit(X, y)):
+        with pytest.raises(discrim.DataError, match="infinite value, inf, at row 250, column 0"):
+            call(X)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from discrim.backends import indicators, portable
+from discrim.backends import conditioning, indicators, portable
 from discrim.backends.fallback import falls_back_to
 from discrim.backends.outputs import Output, Scored
 from discrim.backends.portable_perceptron import PortableLearner
@@ -68,6 +68,14 @@ def softmax(scores: Array) -> Array:
     from discrim.backends import fused
 
     return fused.softmax(scores)
+
+
+@falls_back_to(conditioning.marginalize)
+def marginalize(gaussians: conditioning.Precisions, rows: Array) -> conditioning.Marginalized:
+    """The corrections for rows in which NaN is a missing cell."""
+    from discrim.backends.fused.conditioning import marginalize
+
+    return marginalize(gaussians, rows)
 
 
 @falls_back_to(portable.read)

@@ -49,6 +49,7 @@ def by_count(absent: Array, width: int) -> Iterator[tuple[Array, Array]]:
             yield rows[run], np.nonzero(absent[rows[run]])[1].reshape(-1, m)
 
 
+@np.errstate(invalid="ignore", over="ignore")  # Scoring the filled rows reports such cells.
 def marginalize(gaussians: Precisions, rows: Array) -> Marginalized:
     """The corrections for rows in which NaN is a missing cell."""
     center, matrices, offsets = gaussians

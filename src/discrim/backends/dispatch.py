@@ -16,7 +16,15 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from discrim.backends import compiled, fallback, gpu_float16, indicators, portable, sparse
+from discrim.backends import (
+    compiled,
+    conditioning,
+    fallback,
+    gpu_float16,
+    indicators,
+    portable,
+    sparse,
+)
 from discrim.backends.outputs import Output, Scorer
 from discrim.backends.sums import AccumulationInput, Sums
 from discrim.data.matrix import Matrix
@@ -106,6 +114,13 @@ def softmax(scores: Array) -> Array:
     return np.asarray(
         compiled.softmax(scores) if _by_work(scores) is compiled else posterior.softmax(scores)
     )
+
+
+def marginalize(gaussians: conditioning.Precisions, rows: Array) -> conditioning.Marginalized:
+    """The corrections for rows in which NaN is a missing cell."""
+    d = rows.shape[1]
+    is_fused = _by_work(rows, len(gaussians.matrices) * (100 + d * d / 16)) is compiled
+    return (compiled if is_fused else conditioning).marginalize(gaussians, rows)
 
 
 def for_sums(request: AccumulationInput) -> Accumulator:

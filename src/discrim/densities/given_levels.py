@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from discrim.backends import indicators
-from discrim.backends.conditioning import Marginalized, Precisions, condition, marginalize
+from discrim.backends import dispatch, indicators
+from discrim.backends.conditioning import Marginalized, Precisions, condition
 from discrim.data.indicators import Indicators
 from discrim.data.matrix import Matrix
 from discrim.util.arrays import Array
@@ -51,6 +51,6 @@ class GivenLevels:
         codes, numbers = indicators.codes_and_numbers(X)
         incomplete = np.flatnonzero(np.isnan(numbers).any(axis=0))
         shifts, given = self._shifts(codes[:, incomplete]), numbers.T[incomplete]
-        found = marginalize(self._precisions, given + shifts)
+        found = dispatch.marginalize(self._precisions, given + shifts)
         numbers.T[incomplete] = np.where(np.isnan(given), found.filled - shifts, given)
         return indicators.with_numbers(X, numbers), incomplete, found

@@ -7,8 +7,8 @@ from typing import Any, Protocol, cast
 
 import numpy as np
 
-from discrim.backends import indicators
-from discrim.backends.conditioning import Marginalized, Precisions, condition, marginalize
+from discrim.backends import dispatch, indicators
+from discrim.backends.conditioning import Marginalized, Precisions, condition
 from discrim.backends.scoring import compute_scores
 from discrim.data.indicators import Indicators
 from discrim.data.matrix import Matrix
@@ -56,7 +56,7 @@ class Conditioning:
     def marginalize(self, rows: Array) -> Marginalized:
         """The filled rows, and the corrections that leave their missing cells out."""
         if not isinstance(self.factors, Diagonal):
-            return marginalize(self.precisions, rows)
+            return dispatch.marginalize(self.precisions, rows)
         absent, diagonal = np.isnan(rows), self._diagonal
         counted = absent.astype(np.float64)
         return Marginalized(
@@ -158,7 +158,7 @@ class MarginalRule(ComposedRule):
             scores[incomplete] += (found.reductions - found.log_determinants) / 2
             return scores
         filled, reductions, log_determinants = self.conditioning.marginalize(X.dense())
-        return score(self.base, Matrix(filled)) + (reductions - log_determinants) / 2
+        return score(self.base, replace(X, values=filled)) + (reductions - log_determinants) / 2
 
     def evaluate(self, rows: AnyArray) -> AnyArray:
         return self.compose(Matrix(rows), compute_scores)
@@ -198,7 +198,9 @@ class ObservedGaussians(Density):
 
     def squared_distances(self, X: Matrix) -> Array:
         filled, reductions, _ = self._measuring.conditioning.marginalize(X.dense())
-        return np.asarray(np.maximum(self._measuring.mahalanobis(Matrix(filled)) - reductions, 0))
+        return np.asarray(
+            np.maximum(self._measuring.mahalanobis(replace(X, values=filled)) - reductions, 0)
+        )
 
     def distances(self, X: Matrix, dtype: type = np.float64) -> Array:
         return np.sqrt(self.squared_distances(X)).astype(dtype, copy=False)
@@ -207,7 +209,7 @@ class ObservedGaussians(Density):
         filled, reductions, log_determinants = self._conditioning.marginalize(rows := X.dense())
         constants = np.isnan(rows[:, self.used]).sum(axis=1, keepdims=True) * np.log(2 * np.pi)
         corrections = (reductions - log_determinants + constants) / 2
-        return np.asarray(self._whole.log_densities(Matrix(filled)) + corrections)
+        return np.asarray(self._whole.log_densities(replace(X, values=filled)) + corrections)
 
     def completed(self, X: Matrix) -> Matrix:
         values = X.dense().copy()

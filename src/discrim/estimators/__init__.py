@@ -9,6 +9,7 @@ from discrim.estimators.gaussian import (
     RegularizedDiscriminant,
 )
 from discrim.estimators.machines import LeastSquaresClassifier, Perceptron
+from discrim.estimators.mixture import MixtureDiscriminant
 
 __all__ = [
     "AutoDiscriminant",
@@ -16,6 +17,7 @@ __all__ = [
     "LeastSquaresClassifier",
     "LinearDiscriminant",
     "MinimumDistanceClassifier",
+    "MixtureDiscriminant",
     "NaiveBayes",
     "Perceptron",
     "QuadraticDiscriminant",

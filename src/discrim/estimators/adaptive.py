@@ -9,7 +9,9 @@ from discrim.estimators.mixins import BayesClassifier, Projects
 from discrim.util.arrays import Array
 
 
-class _SelfTuning(BayesClassifier):
+class SelfTuning(BayesClassifier):
+    """An estimator whose fit cross-validates, and so takes groups."""
+
     def _takes_batches(self) -> bool:
         return False
 
@@ -40,7 +42,7 @@ class _SelfTuning(BayesClassifier):
         return self._fit(self._source(X, y, sample_weight, groups, reset=True))
 
 
-class AutoDiscriminant(_SelfTuning):
+class AutoDiscriminant(SelfTuning):
     """The Gaussian method and settings that cross-validate best. See ``model_.ranking``.
 
     Parameters
@@ -84,7 +86,7 @@ class AutoDiscriminant(_SelfTuning):
         self.robust = robust
 
 
-class FlexibleDiscriminant(Projects, _SelfTuning):
+class FlexibleDiscriminant(Projects, SelfTuning):
     """Flexible discriminant analysis: least squares on a kernel basis, under a learned metric.
 
     The fitted estimator holds training rows, as the centers of its basis.

@@ -35,6 +35,7 @@ class Classifier:
     whole: "Classifier | None" = None
     n_observed: int = 0
     _by_count: dict[int, DistanceDistribution] = field(default_factory=dict, init=False)
+    _observed: dict[int, "Classifier"] = field(default_factory=dict, init=False)
 
     def has(self, capability: Capability) -> bool:
         """Whether the estimate declares a capability."""
@@ -157,9 +158,12 @@ class Classifier:
 
     def observed(self, n_absent: int) -> "Classifier":
         """The classifier of rows that each lack so many of the features in use."""
-        density = self.density("answer for missing features")
-        n_observed = len(density.used) - n_absent
-        return replace(self, estimate=density.observed(n_absent), whole=self, n_observed=n_observed)
+        if n_absent not in self._observed:
+            density = self.density("answer for missing features")
+            estimate, n_observed = density.observed(n_absent), len(density.used) - n_absent
+            found = replace(self, estimate=estimate, whole=self, n_observed=n_observed)
+            self._observed[n_absent] = found
+        return self._observed[n_absent]
 
     def in_blocks(self, X: Matrix, function: Callable[[Matrix], AnyArray]) -> AnyArray:
         """Apply a function that has n × K temporaries to few enough rows at a time."""

@@ -1,7 +1,7 @@
 """Decisions: a status for every row, with top classes, missing features and rejection."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import date
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -150,6 +150,17 @@ def classify_rows(
     width = len(classes) + (0 if is_sparse(X.values) else d // 4)
     parallel_map(fill, gen_batches(n, min(1 << 15, max(512, (1 << 18) // width))), uses_blas=True)
     return Decisions(classes, *columns)
+
+
+def mark_filled_rows(decisions: Decisions, X: Matrix) -> None:
+    """Give their statuses to the rows of X whose missing cells were filled in by preprocessing."""
+    n, d = X.shape
+    for block in gen_batches(n, max(1, (1 << 19) // d)):
+        absent, status = np.isnan(X.dense(block)), decisions.status_code[block]
+        status[absent.any(axis=1) & (status == OK)] = PARTIAL
+        empty = block.start + np.flatnonzero(absent.all(axis=1))
+        for field, value in zip(fields(decisions)[1:], _UNDECIDED, strict=True):
+            getattr(decisions, field.name)[empty] = value
 
 
 def _decide(

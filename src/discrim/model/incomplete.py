@@ -12,6 +12,7 @@ from discrim.densities.base import Density
 from discrim.model.classifier import Classifier
 from discrim.rules.arithmetic import median_center
 from discrim.util.arrays import AnyArray, Array, is_sparse, on_device, to_device_like
+from discrim.util.limits import MAX_MAGNITUDE
 from discrim.util.threads import parallel_map
 
 
@@ -32,10 +33,6 @@ def group_rows(classifier: Classifier, X: Matrix, *, by_count: bool = True) -> I
     With `by_count`, the rows of a group lack equally many features, as typicality requires.
     """
     n, d = X.shape
-    if not by_count and _has_look_ups(classifier, X):
-        observed = replace(classifier, estimate=classifier.density("marginal").observed())
-        yield RowGroup(slice(None), observed, X)
-        return
     if is_sparse(X.values):
         incomplete = np.repeat(np.arange(n), np.diff(X.values.indptr))[~np.isfinite(X.values.data)]
         incomplete = np.unique(incomplete)
@@ -49,17 +46,25 @@ def group_rows(classifier: Classifier, X: Matrix, *, by_count: bool = True) -> I
     if len(complete := np.delete(np.arange(n), incomplete)):
         yield RowGroup(complete, classifier, X.take(complete))
     for part in gen_batches(len(incomplete), max(1, (1 << 20) // d)):
-        X.check(values := X.dense(incomplete[part]), incomplete[part], missing_ok=True)
+        values = X.dense(incomplete[part])
+        if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > MAX_MAGNITUDE:
+            X.check(values, incomplete[part], missing_ok=True)
         for group in _incomplete_groups(classifier, values, by_count):
             yield group._replace(positions=incomplete[part][group.positions])
+
+
+def _takes_any_row(classifier: Classifier, X: Matrix) -> bool:
+    """Whether the rows need no grouping. Indicators are never missing."""
+    marginalizable = classifier.density("marginal").marginalizable
+    is_indicator = [found is not None for found in X.indicators or [None] * X.shape[1]]
+    return bool((marginalizable | is_indicator).all()) and not on_device(X.values)
 
 
 def _has_look_ups(classifier: Classifier, X: Matrix) -> bool:
     """Whether rows with categorical columns can be answered together, with no indicators formed."""
     if not (indicators.applies_to(X.values) and classifier.has("gaussians")):
         return False
-    gaussians = classifier.gaussians()
-    return gaussians.shared and bool(gaussians.marginalizable[X.values.step.numeric[1]].all())
+    return classifier.gaussians().shared
 
 
 def _on_host(X: Matrix) -> Matrix:
@@ -75,7 +80,10 @@ def _incomplete_groups(classifier: Classifier, values: Array, by_count: bool) ->
         yield RowGroup(slice(None), None, Matrix(values))
         return
     density, absent = classifier.density("marginal"), np.isnan(values)
-    r, counts = len(density.used), np.count_nonzero(absent[:, density.used], axis=1)
+    r = len(density.used)
+    counts = (absent if r == absent.shape[1] else absent[:, density.used]).sum(
+        axis=1, dtype=np.int32
+    )
     direct = ~absent[:, ~density.marginalizable].any(axis=1) & density.marginalizable.any()
     keys = counts if by_count else np.where(counts < r, counts > 0, r)
     for key in np.unique(keys[direct]).tolist():
@@ -113,7 +121,11 @@ def answer_incomplete(
 ) -> AnyArray:
     """What `answer` gives for each row of X, under a density's marginal in its observed cells."""
 
+    is_uniform = not by_count and _takes_any_row(classifier, X)
+
     def of_block(rows: slice) -> Array:
+        if is_uniform:
+            return np.asarray(answer(classifier.observed(0), X.part(rows)))
         groups = list(group_rows(classifier, X.part(rows), by_count=by_count))
         parts = [answer(group.classifier or classifier, group.X) for group in groups]
         result: Array = np.empty_like(parts[0], shape=(rows.stop - rows.start, *parts[0].shape[1:]))
@@ -122,7 +134,7 @@ def answer_incomplete(
         return result
 
     n, d = X.shape
-    if not by_count and _has_look_ups(classifier, X):
+    if is_uniform and _has_look_ups(classifier, X):
         d = max(X.values.X.shape[1], d // 8)
     blocks = gen_batches(n, max(256, (1 << 19) // (d + len(classifier.policy.priors))))
     result = np.concatenate(parallel_map(of_block, blocks, uses_blas=True))

@@ -23,7 +23,7 @@ from discrim.errors import DataError, MissingValue, Unsupported
 from discrim.model.archive import read_archive, write_archive
 from discrim.model.canonical import canonical_axes
 from discrim.model.classifier import Classifier
-from discrim.model.decisions import ClassifyOptions, Decisions, classify_rows
+from discrim.model.decisions import ClassifyOptions, Decisions, classify_rows, mark_filled_rows
 from discrim.model.fit_info import Candidate, FitInfo
 from discrim.model.incomplete import answer_incomplete
 from discrim.model.policy import DecisionPolicy
@@ -373,7 +373,10 @@ class Model(Record, tag="Model"):
         ['ok', 'partial', 'rejected']
         """
         options = ClassifyOptions(reject, top, max_distance)
-        return classify_rows(self.classifier, self.classes, self.design_matrix(X), options)
+        decisions = classify_rows(self.classifier, self.classes, self.design_matrix(X), options)
+        if self.takes_missing and not self.classifier.has("density"):
+            mark_filled_rows(decisions, self.inputs.match(X))
+        return decisions
 
     def sample(self, n: Any, seed: Any = None) -> tuple[Array, Array]:
         """Draw random rows from the classes' densities.
@@ -540,10 +543,9 @@ class Model(Record, tag="Model"):
         def answer(classifier: Classifier, rows: Matrix) -> AnyArray:
             if method is Model._transform:
                 return method(self, classifier.estimate.completed(rows), *arguments)
-            same = classifier is self.classifier
-            return method(
-                self if same else replace(self, estimate=classifier.estimate), rows, *arguments
-            )
+            marginal = replace(self, estimate=classifier.estimate)
+            vars(marginal)["classifier"] = classifier
+            return method(marginal, rows, *arguments)
 
         return answer_incomplete(self.classifier, X, answer, by_count=method is Model._typicality)
 
