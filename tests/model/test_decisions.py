@@ -109,6 +109,7 @@ def test_a_redundant_column_stands_in_for_a_missing_one(method, present):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Found .* stray value")  # The t distribution draws some.
 @pytest.mark.parametrize("dof", [3, 1000])
 def test_few_rows_keep_a_small_level_and_still_reject(dof):
     def draw(n, seed):
