@@ -57,6 +57,7 @@ RECIPES = {name: Recipe(name) for name, spec in METHODS.items() if spec.can_hold
     "far linear": Recipe("lda", columns="far"),
     "far quadratic": Recipe("qda", columns="far"),
     "constant column": Recipe("qda", columns="constant"),
+    "constant column in a kernel": Recipe("flexible", shape=(12, 2, 2), columns="constant"),
     "selected": Recipe("lda", {"select": True}, (30, 8, 2)),
     "none selected": Recipe("lda", {"select": {"enter": 1e-300}}, (20, 2, 2)),
     "categories": Recipe("auto", columns="categories"),

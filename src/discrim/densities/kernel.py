@@ -73,8 +73,8 @@ class KernelMachine(Estimate, tag="KernelMachine"):
         return np.maximum(result, LEAST_SQUARED_DISTANCE)
 
     def lower(self, x: Node) -> Node:
-        scaling, counts = self.functions.normal_scores, self.prototype_counts[:, None]
-        z = ((x - scaling.means) / scaling.scales).named("z")
+        z = self.functions.normal_scores.lower_standardized(x)
+        counts = self.prototype_counts[:, None]
         # A class with fewer prototypes than the others repeats its last.
         members = np.cumsum(counts, 0) - counts + np.minimum(np.arange(counts.max()), counts - 1)
         closeness = -(z - self.prototypes).square().sum()

@@ -81,9 +81,13 @@ class NormalScores(Record, tag="NormalScores"):
             mapped[..., j] += np.interp(z[..., j], knots, scores)
         return np.asarray(mapped)
 
+    def lower_standardized(self, x: Node) -> Node:
+        """`standardized`, as a graph. The huge scale of a constant column becomes a factor of 0."""
+        return ((x - self.means) * np.where(self.scales < 1e200, 1 / self.scales, 0)).named("z")
+
     def lower(self, x: Node) -> Node:
         """`transform`, as a graph for export. The interpolation is a sum over its segments."""
-        z = ((x - self.means) / self.scales).named("z")
+        z = self.lower_standardized(x)
         half = abs(z) / 2
         asinh = (half + (1 + half.square()).sqrt()).log() * where(z < 0, -self.gains, self.gains)
         starts, ends = self.knots[:, :-1], self.knots[:, 1:]
