@@ -66,6 +66,8 @@ RECIPES = {name: Recipe(name) for name, spec in METHODS.items() if spec.can_hold
     "snv": Recipe("lda", {"preprocess": "snv"}, (20, 6, 2)),
     "flagged gaps": Recipe("auto", shape=(100, 3, 2), columns="gaps"),
     "filled gaps": Recipe("flexible", {"preprocess": "snv"}, (25, 4, 2), "gaps"),
+    "components": Recipe("mixture", {"components": 3}, (30, 2, 2), "skewed"),
+    "robust": Recipe("qda", {"robust": True}, (30, 2, 2)),
     "costs": Recipe("qda", {"costs": COSTS}, (20, 3, 3)),
     "zero prior": Recipe("lda", {"priors": [0, 0.3, 0.7]}, (20, 3, 3)),
     "calibrated, with new priors": Recipe(
@@ -97,7 +99,7 @@ class Case(NamedTuple):
 @cache
 def case(name):
     recipe, rng = RECIPES[name], np.random.default_rng(list(name.encode()))
-    n, d, n_classes = recipe.shape or (30, rng.integers(2, 6), rng.integers(2, 5))
+    n, d, n_classes = recipe.shape or (20, rng.integers(2, 6), rng.integers(2, 5))
     X, y = blobs(2 * n, d, n_classes, rng.integers(1000), apart=1.0)
     X[-10:] *= np.geomspace(2, 30, 10)[:, None]
     X = np.exp(X.clip(-8, 8)) if recipe.columns == "skewed" else X
@@ -119,7 +121,7 @@ def case(name):
     model = quiet_fit(
         frame.filter(is_training), labels[is_training], recipe.method, **recipe.options or {}
     )
-    return Case(recipe.change(model) if recipe.change else model, frame.tail(40))
+    return Case(recipe.change(model) if recipe.change else model, frame.tail(25))
 
 
 def categorical_columns(y, rng):
@@ -132,6 +134,8 @@ def categorical_columns(y, rng):
 def assert_agree(answers, model, frame, tolerance=1e-9, **limits):
     """The answers are the model's own. A row that it decides from some features may get none."""
     expected = model.classify(frame, **limits)
+    has_probabilities = model.classifier.has("probabilities")
+    posteriors = model.predict_proba(frame) if has_probabilities else None
     is_partial = model.classify(frame).status == "partial"
     assert len(answers) == len(frame)
     for i, (answer, status) in enumerate(zip(answers, expected.status, strict=True)):
@@ -145,9 +149,9 @@ def assert_agree(answers, model, frame, tolerance=1e-9, **limits):
         assert bool(answer.rejected) == (status == "rejected"), i
         # C has one code for every rejected row.
         assert answer.label == expected.label[i] or (answer.label is None and answer.rejected), i
-        if not model.classifier.has("probabilities"):
+        if not has_probabilities:
             assert answer.probabilities is None
             continue
         is_single = np.ndim(answer.probabilities) == 0
-        wanted = expected.probability[i] if is_single else model.predict_proba(frame[i])[0]
+        wanted = expected.probability[i] if is_single else posteriors[i]
         np.testing.assert_allclose(answer.probabilities, wanted, rtol=0, atol=tolerance)

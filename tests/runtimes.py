@@ -19,7 +19,7 @@ import discrim
 from discrim.exporting.rewriting import in_order
 
 C_FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-Werror"]
-C_FLAGS += ["-Wdouble-promotion", "-O1"]
+C_FLAGS += ["-Wdouble-promotion"]
 
 
 class Answer(NamedTuple):

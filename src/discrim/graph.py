@@ -162,7 +162,7 @@ class Node:
         return Node("max", (self,), (1, self.shape[0]))
 
     def argmax(self) -> "Node":
-        """The position of the first greatest element of a single group."""
+        """The position of the first greatest element. It serves only to choose the label."""
         return Node("argmax", (self,), (1, 1))
 
     def softmax(self) -> "Node":

@@ -118,7 +118,7 @@ def test_two_headers_share_a_program_and_keep_their_names_as_text(tmp_path):
             return 0;
         }
     """)
-    run(program("gcc"), *C_FLAGS, "main.c", "-o", "main", "-lm", cwd=tmp_path)
+    run(program("gcc"), *C_FLAGS, "-O2", "main.c", "-o", "main", "-lm", cwd=tmp_path)
     assert run(tmp_path / "main").split("|") == [*model.classes, ""]
 
 
@@ -147,15 +147,23 @@ def test_sqlite_reads_numbers_in_text_and_no_others(tmp_path):
     assert [row[1] for row in found] == [1, 0, None, None]
 
 
-@pytest.mark.parametrize("dialect", DIALECTS)
-@pytest.mark.parametrize("table", ["t; DROP TABLE t", "t /* x */", "(SELECT 1)", "f(1)"])
-def test_the_query_is_one_select_of_the_table_and_the_features(dialect, table, tmp_path):
-    model = case("categories" if table == "f(1)" else "one feature").model
-    discrim.export(model, tmp_path / "m.sql", table=table, dialect=dialect)
-    (query,) = sqlglot.parse((tmp_path / "m.sql").read_bytes().decode(), dialect)
+def parsed_query(model, folder, dialect, table):
+    """The one statement of the export, and the name of the table that it reads."""
+    discrim.export(model, folder / "m.sql", table=table, dialect=dialect)
+    (query,) = sqlglot.parse((folder / "m.sql").read_bytes().decode(), dialect)
     (source,) = (found for found in query.find_all(sqlglot.exp.Table) if found.alias == "source")
-    assert source.name == ("t" if "/*" in table else table)
-    columns = {
-        found.name for found in query.find_all(sqlglot.exp.Column) if found.table == "source"
-    }
-    assert columns - {"*"} == set(model.features)
+    return query, source.name
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_every_dialect_keeps_names_as_text(dialect, tmp_path):
+    model = discrim.from_templates(np.eye(2, len(AWKWARD)), classes=AWKWARD[:2], features=AWKWARD)
+    query, _ = parsed_query(model, tmp_path, dialect, "t")
+    columns = {found.name for found in query.find_all(sqlglot.exp.Column) if found.table}
+    assert columns - {"*"} == set(AWKWARD)
+    assert {found.name for found in query.find_all(sqlglot.exp.Literal)} >= set(AWKWARD[:2])
+
+
+@pytest.mark.parametrize("table", ["t; DROP TABLE t", "(SELECT 1)", "f(1)", "t u"])
+def test_a_table_name_that_is_not_one_in_sql_is_taken_literally(table, tmp_path):
+    assert parsed_query(discrim.from_gaussians([0, 1], 1), tmp_path, "duckdb", table)[1] == table

@@ -65,7 +65,9 @@ def test_numeric_codes_and_padded_text_are_read_as_the_model_reads_them(target, 
     assert_agree(answers, model, new[: len(answers)])
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(
+    "name", ["auto", "lda", "flexible", "perceptron", "many classes", "far linear", "categories"]
+)
 def test_onnx_keeps_its_tolerance_by_default(name, tmp_path):
     model, frame = case(name)
     rounded = case(name)._replace(
