@@ -1,6 +1,7 @@
 """The report as a paper or a screening study needs it, with the numbers of R."""
 
 import json
+import pickle
 import re
 
 import numpy as np
@@ -172,6 +173,12 @@ def test_an_outlier_that_the_fit_sets_aside_is_named_and_distorts_no_table(optio
 @quickly
 def test_a_prior_of_zero_still_gives_a_page():
     assert "not told apart" in discrim.report(*cancer(), "lda", priors=[0, 1]).to_html()
+
+
+@quickly
+def test_a_report_survives_pickling():
+    report = discrim.report(*cancer(), "lda", sensitivity=0.9)
+    assert values(pickle.loads(pickle.dumps(report))) == values(report)
 
 
 def test_flexible_is_called_better_only_where_it_is():

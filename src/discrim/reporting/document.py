@@ -52,8 +52,8 @@ class Report:
     sections: dict[str, Section | str]
     #: The cutoff that was asked for, by which `model` decides.
     cutoff: Cutoff | None
-    #: Makes the table of each row's held-out prediction.
-    _predictions: Callable[[], ReportTable]
+    #: Each row's held-out prediction, for the workbook.
+    _predictions: ReportTable
 
     @property
     def omitted(self) -> dict[str, str]:
@@ -151,7 +151,7 @@ class Report:
             for table in part.tables:
                 alone = len(part.tables) == 1 or name == table.name
                 tables[name if alone else f"{name.split('_')[0]} {table.name}"] = table
-        return tables | {"predictions": self._predictions()}
+        return tables | {"predictions": self._predictions}
 
     def __repr__(self) -> str:
         paragraphs = [self.finding.verdict, *self.finding.support]

@@ -4,10 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from discrim.data.dataset import Origin
 from discrim.data.matrix import Matrix
 from discrim.errors import Unsupported
-from discrim.evaluation.result import Evaluation
 from discrim.evaluation.statistics import member_typicality
 from discrim.reporting import figures
 from discrim.reporting.context import ReportContext, is_unregularized
@@ -130,10 +128,9 @@ def picture(context: ReportContext) -> Section:
     return Section([text], pictures=[drawing], folded=folded)
 
 
-def _row_columns(
-    result: Evaluation, origin: Origin, test_indices: Array | None, places: Array
-) -> list[TableColumn]:
+def _row_columns(context: ReportContext, places: Array) -> list[TableColumn]:
     """The identifiers and classes of some held-out rows."""
+    result, origin, test_indices = context.evaluation, context.origin, context.test_indices
     ids = origin.ids(places if test_indices is None else test_indices[places])
     return [
         TableColumn(origin.id_heading, ids, "text"),
@@ -142,9 +139,10 @@ def _row_columns(
     ]
 
 
-def predictions(result: Evaluation, origin: Origin, test_indices: Array | None) -> ReportTable:
+def predictions(context: ReportContext) -> ReportTable:
     """Each row's held-out prediction."""
-    columns = _row_columns(result, origin, test_indices, np.arange(len(result.truth)))
+    result = context.evaluation
+    columns = _row_columns(context, np.arange(len(result.truth)))
     if result.posterior is not None:
         columns += columns_of([f"p_{label}" for label in result.classes], result.posterior, ".3f")
     if result.weights is not None:
@@ -164,7 +162,7 @@ def misclassified(context: ReportContext) -> Section:
     if result.posterior is not None:
         confidence = result.posterior[wrong, result.index[wrong]]
     order = np.argsort(-confidence, kind="stable")
-    columns = _row_columns(result, context.origin, context.test_indices, wrong[order])
+    columns = _row_columns(context, wrong[order])
     columns.append(TableColumn("probability", confidence[order], "percent"))
     among = counted(result.n_rows, row)
     text = (

@@ -1,7 +1,6 @@
 """`report`: from labeled rows to a Report."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -144,7 +143,7 @@ def _assembled(title: str, context: ReportContext) -> Report:
     linearity = compared.values["linearity"] if isinstance(compared, Section) else None
     finding = headline(context, linearity and linearity["sentence"])
     warn(notes)
-    predictions = partial(performance.predictions, result, context.origin, context.test_indices)
+    predictions = performance.predictions(context)
     return Report(title, finding, model, result, notes, sections, context.cutoff, predictions)
 
 
