@@ -9,8 +9,8 @@ from discrim.util.arrays import Array
 from discrim.util.records import Record
 
 #: A row that alone spans a direction has a leverage of 1. Without it the fit would take a remedy,
-#: so its distance is large but finite.
-_MOST_LEVERAGE = 0.99
+#: so its distance is large but finite. Shrinkage lowers this bound in proportion.
+_LEAST_REMAINDER = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Influence(Record, tag="Influence"):
         """
         assert self.variances is not None
         lost = (loss * self.shrinkage[k] * self.fractions[k])[:, None] * offsets**2
-        remainders = _remainder(lost / self.variances[k % len(self.variances)])
+        remainders = self._remainder(k, lost / self.variances[k % len(self.variances)])
         return np.asarray((lost * solved**2 / remainders).sum(axis=1))
 
     def growth(
@@ -45,8 +45,9 @@ class Influence(Record, tag="Influence"):
         """Factors on the squared distances of rows of class k, as B loses `loss` · uᵀu."""
         along = 1 / max(r, 1) if self.variances is None else 1 - self.shrinkage[k]
         leverage = along * self.fractions[k] * loss * squared_distances
-        return np.asarray(_remainder(self.fractions[k] * weights) / _remainder(leverage))
+        return np.asarray(
+            self._remainder(k, self.fractions[k] * weights) / self._remainder(k, leverage)
+        )
 
-
-def _remainder(leverage: Array) -> Array:
-    return np.asarray(1 - np.minimum(leverage, _MOST_LEVERAGE))
+    def _remainder(self, k: int, leverage: Array) -> Array:
+        return np.asarray(np.maximum(1 - leverage, _LEAST_REMAINDER * (self.shrinkage[k] or 1)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from discrim.backends.scoring import compute_scores
+from discrim.data.schema import Transform, derive
 from discrim.data.sources import row_weights
 from discrim.densities.typicality import DistanceCalibration
 from discrim.fitting.fixed import fit_fixed
@@ -23,13 +23,20 @@ def calibrate_probabilities(model: Model, folds: Folds) -> Model:
     def scores(fitted: Model, fold: Fold) -> Array:
         # A class that the fold's training rows lack cannot be chosen.
         result = np.full((len(fold.validation), len(model.classes)), -np.inf)
-        X = fitted.design_matrix(fold.validation.X)
-        result[:, fold.positions] = to_host(compute_scores(fitted.classifier.score_rule, X))
+        result[:, fold.positions] = validation_scores(fitted, folds, fold)
         return result
 
     if (found := _out_of_fold(model, folds, scores)) is None:
         return model
     return model.with_policy(probabilities=fit_probability_calibration(*found, model.priors))
+
+
+def validation_scores(
+    model: Model, folds: Folds, fold: Fold, preprocess: Sequence[Transform] = ()
+) -> Array:
+    """A model's scores for a fold's rows as a user would give them, with any missing cells."""
+    rows = fold.validation if folds.imputation is COMPLETE else folds.rows[fold.indices]
+    return to_host(replace(model, takes_missing=True).scores(derive(preprocess, rows.X)))
 
 
 def out_of_fold_distances(model: Model, folds: Folds) -> DistanceCalibration | None:

@@ -122,17 +122,17 @@ def _with_typicality(model: Model, data: TrainingSet) -> Model:
 def _sample_distances(model: Model, sample: TrainingSet, n_steps: int) -> DistanceCalibration:
     """The calibration from a sample of training rows, to which the first steps have been applied.
 
-    The closed form knows nothing of selection or iteration. Those overfit few rows, so where the
-    sample holds them all, its folds are fitted anew.
+    The closed form knows nothing of selection, iteration or remedies. Those matter with few rows,
+    so where the sample holds them all, its folds are fitted anew.
     """
     rows, later_steps = sample.source, model.preprocess[n_steps:]
     assert model.moments is not None
     assert isinstance(rows, Batch)
-    is_whole = len(rows) >= model.moments.counts.sum()
-    if is_whole and (later_steps or not model.settings.spec.additive):
-        folds = with_folds(sample, scatter_choice(model.settings), 0).require_folds()
-        if found := out_of_fold_distances(model, folds):
-            return found
     X = derive(later_steps, sample.imputation.filled(rows.X))
-    found = leave_one_out_distances(model, replace(rows, X=X))
+    found, holds = leave_one_out_distances(model, replace(rows, X=X))
+    is_whole = len(rows) >= model.moments.counts.sum()
+    if is_whole and (later_steps or not model.settings.spec.additive or not holds):
+        folds = with_folds(sample, scatter_choice(model.settings), 0).require_folds()
+        if refitted := out_of_fold_distances(model, folds):
+            return refitted
     return replace(found, complete=sample.imputation is COMPLETE)

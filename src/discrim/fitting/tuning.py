@@ -13,7 +13,7 @@ from discrim.data.schema import derive
 from discrim.data.sources import row_weights
 from discrim.errors import Note
 from discrim.fitting.budget import Budget, budget
-from discrim.fitting.calibration import calibrate_probabilities
+from discrim.fitting.calibration import calibrate_probabilities, validation_scores
 from discrim.fitting.fixed import fit_fixed, preprocessed
 from discrim.fitting.margins import brier_scores, error_rates, margin_histograms
 from discrim.model.fit_info import Candidate, HeldOutError
@@ -22,7 +22,7 @@ from discrim.model.priors import as_priors, log_of
 from discrim.moments import Moments, check_two_classes
 from discrim.resampling.folds import Fold, Folds, TrainingSet
 from discrim.settings import Settings
-from discrim.util.arrays import Array, to_host
+from discrim.util.arrays import Array
 
 #: The first poolings to be tried, and then those above and below 1/2.
 _FIRST_POOLINGS, _HIGHER_POOLINGS, _LOWER_POOLINGS = (1.0, 0.5), (0.75,), (0.25, 0.05, 0.0)
@@ -33,6 +33,8 @@ SHRINKAGES = (0.0, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0
 _TIED, _CLOSE = 1.005, 1.03
 #: Cross-validation needs this many rows in all, and in the median class.
 _FEWEST_ROWS, _FEWEST_IN_CLASS = 12, 3
+#: With fewer held-out rows, even no error leaves a true rate of 10% plausible, so none is quoted.
+_FEWEST_FOR_ERROR = 30
 #: The most numbers of scatter that a model keeps although its method has no use for them.
 _MOST_SPARE_CELLS = 1 << 22
 
@@ -142,7 +144,7 @@ class _Search:
         bare = Settings(settings.method, "given", {"unbiased": settings["unbiased"]})
         for point in singles:
             model = fit_fixed(_settings_at(bare, point), TrainingSet(None, moments), priors)
-            yield to_host(model.scores(X)).T[None].copy()
+            yield validation_scores(model, self.folds, fold, training.preprocess).T[None].copy()
 
     def _choice(self, points: list[_Point], histograms: Array) -> int:
         """Among the candidates within two standard errors of the least error, the best Brier score.
@@ -152,7 +154,8 @@ class _Search:
         errors, briers = error_rates(histograms), brier_scores(histograms, self.n_rows)
         least = np.nanmin(errors)
         close = errors <= least + 2 * np.sqrt(max(0, least * (1 - least)) / self.n_rows) + 1e-12
-        tied = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 1e-5))
+        # A row on the boundary has a Brier score of 1/2, and one such row should not decide.
+        tied = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 0.5 / self.n_rows))
 
         def complexity(i: int) -> tuple[Any, ...]:
             pooling, shrinkage, isotropic = points[i]
@@ -177,11 +180,13 @@ class _Search:
             for i in [choice, *others]
         )
 
-    def held_out_error(self, trials: _Trials) -> HeldOutError:
+    def held_out_error(self, trials: _Trials) -> HeldOutError | None:
         """The error in each fold of the candidate that the other folds choose.
 
         The winner's own error is optimistic, since luck helped it to win.
         """
+        if self.n_rows < _FEWEST_FOR_ERROR:
+            return None
         points, by_fold = trials
         by_fold = np.where(np.isnan(by_fold.sum(axis=0)), np.nan, by_fold)
         total = np.zeros(by_fold.shape[2])

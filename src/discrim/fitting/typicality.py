@@ -21,11 +21,16 @@ from discrim.util.arrays import Array
 _MOST_DRAWN = 4096
 #: Equal rows are left out together, up to this fraction of their class. More are ties, not copies.
 _MOST_COPIES = 0.2
+#: The closed form fails where leverage multiplies a distance by this, for this fraction of rows.
+_MOST_GROWTH, _MOST_FAILED = 1e3, 0.005
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def leave_one_out_distances(model: Model, rows: Batch) -> DistanceCalibration:
-    """The calibration from some training rows, in derived features, by a closed form."""
+def leave_one_out_distances(model: Model, rows: Batch) -> tuple[DistanceCalibration, bool]:
+    """The calibration from training rows in derived features, by a closed form, and if that holds.
+
+    It fails for a row that alone spans a direction, such as the only one with some level.
+    """
     classes, codes, _ = encode(rows.y, rows.X)
     moments, weights = _moments(model), row_weights(rows)
     codes = search_classes(model.classes, classes).clip(max=len(model.classes) - 1)[codes]
@@ -33,19 +38,23 @@ def leave_one_out_distances(model: Model, rows: Batch) -> DistanceCalibration:
     if (usable := (moments.counts[codes] > 1) & (weights > 0)).any():
         weights = weights * usable
     order, edges = rows_by_class(codes, weights, len(model.classes), codes)
-    found = []
+    found, n_failed = [], 0
     for k in np.flatnonzero(np.diff(edges)).tolist():
         members = order[edges[k] : edges[k + 1]]
         members, totals = _without_copies(rows.X, members, weights[members], moments.means[k])
         most = moments.weights[k] * max(_MOST_COPIES, 1 / max(moments.counts[k], 2))
-        distances = [
+        parts = [
             _left_out(model, k, rows.X.dense(members[run]), np.minimum(totals[run], most))
             for run in _runs(rows.X, len(members))
         ]
-        found.append((np.concatenate(distances), np.full(len(members), k), totals))
+        distances, growth = np.hstack(parts)
+        n_failed += int(np.count_nonzero(growth > _MOST_GROWTH))
+        found.append((distances * growth, np.full(len(members), k), totals))
     squared_distances, codes, weights = map(np.concatenate, zip(*found, strict=True))
     calibration = weighted_calibration(squared_distances, codes, weights)
-    return replace(calibration, leave_one_out=True, complete=True)
+    return replace(calibration, leave_one_out=True, complete=True), n_failed <= _MOST_FAILED * len(
+        codes
+    )
 
 
 def _runs(X: Matrix, n: int) -> list[slice]:
@@ -63,8 +72,9 @@ def _without_copies(X: Matrix, members: Array, weights: Array, mean: Array) -> t
 
 
 def _left_out(model: Model, k: int, rows: Array, weights: Array) -> Array:
-    """The squared distances of rows of class k, each under a fit that lacks this weight of it.
+    """Two factors, (2, m), of each row's squared distance from class k without this weight of it.
 
+    The first allows for the mean and the variances, and the second for the row's leverage.
     The mean moves away from the row by the factor g = W / (W − w), which is as if the row moved.
     """
     moments, classifier = _moments(model), model.classifier
@@ -73,15 +83,16 @@ def _left_out(model: Model, k: int, rows: Array, weights: Array) -> Array:
     moved = moments.means[k] + growth[:, None] * offsets
     gaussians = classifier.gaussians() if classifier.has("gaussians") else None
     if gaussians is None or (influence := gaussians.influence) is None:
-        return classifier.own_distances(Matrix(moved), np.full(len(rows), k))
+        distances = classifier.own_distances(Matrix(moved), np.full(len(rows), k))
+        return np.stack([distances, np.ones(len(rows))])
     loss, used = weights * growth, gaussians.used
     white = gaussians.whiten(moved - gaussians.means[k], k) / growth[:, None]
     distances = squared_norms(white)
     if influence.variances is not None and influence.shrinkage[k]:
         solved = gaussians.feature_coef(white, k)
         distances += influence.diagonal_gain(k, offsets[:, used], solved[:, used], loss)
-    return np.asarray(
-        growth**2 * distances * influence.growth(k, distances, weights, loss, len(used))
+    return np.stack(
+        [growth**2 * distances, influence.growth(k, distances, weights, loss, len(used))]
     )
 
 
@@ -120,7 +131,7 @@ def joined_distances(
             own = DistanceCalibration(scaled, own.codes, own.leave_one_out, own.complete)
             found.append((own, _moments(part), positions))
     if new is not None:
-        own = leave_one_out_distances(model, new[1])
+        own, _ = leave_one_out_distances(model, new[1])
         positions = search_classes(model.classes, new[0].classes)
         found.append((replace(own, codes=positions.searchsorted(own.codes)), new[0], positions))
     if not found:
