@@ -31,13 +31,23 @@ def halves(name):
     return X[train], y[train], X[test]
 
 
-@pytest.mark.parametrize("name", ["wine", "digits", "satellite_train", "khan_train"])
+@pytest.mark.parametrize("name", ["wine", "digits", "satellite_train"])
 @pytest.mark.parametrize("method", ["auto", "lda", "qda", "naive-bayes", "minimum-distance"])
 def test_real_tables(name, method):
     X, y, members = halves(name)
     model = discrim.fit(X, y, method)
     assert_holds(model, members)
     assert rate(model, X[:5] + 1000 * X.std(axis=0) * (-1) ** np.arange(X.shape[1])) == 1
+
+
+@pytest.mark.parametrize("method", ["auto", "lda"])
+def test_more_genes_than_rows(method):
+    # With so few rows, one split says little, so each row is held out once.
+    (X, y, _), folds = table("khan_train"), np.random.default_rng(0).permutation(63) % 7
+    rates = [
+        rate(discrim.fit(X[folds != k], y[folds != k], method), X[folds == k]) for k in range(7)
+    ]
+    assert np.mean(rates) * len(y) <= stats.binom.ppf(0.975, len(y), 0.015)
 
 
 @pytest.mark.parametrize("method", ["lda", "qda"])

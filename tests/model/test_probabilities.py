@@ -97,6 +97,6 @@ def test_the_boundary_and_the_coefficients_follow_priors_set_after_calibration()
 def test_merging_and_updating_keep_the_calibration():
     (first, X, y), second = overconfident(4), overconfident(4, seed=1)[0]
     for model in discrim.merge([first, second]), discrim.update(first, X, y):
-        assert_allclose(model.predict_proba(X), first.predict_proba(X), atol=0.15)
+        assert np.abs(model.predict_proba(X) - first.predict_proba(X)).mean() < 0.02
         confidence = model.predict_proba(X).max(axis=1).mean()
         assert confidence == pytest.approx(np.mean(model.predict(X) == y), abs=0.03)

@@ -36,7 +36,10 @@ class Influence(Record, tag="Influence"):
         """
         assert self.variances is not None
         lost = (loss * self.shrinkage[k] * self.fractions[k])[:, None] * offsets**2
-        remainders = self._remainder(k, lost / self.variances[k % len(self.variances)])
+        # The diagonal of Σ⁻¹ is at most 1 / (γ diag(B)), and near that where this term matters.
+        remainders = self._remainder(
+            k, lost / (self.shrinkage[k] * self.variances[k % len(self.variances)])
+        )
         return np.asarray((lost * solved**2 / remainders).sum(axis=1))
 
     def growth(
