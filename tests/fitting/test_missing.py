@@ -191,3 +191,19 @@ def test_an_infinite_cell_among_missing_ones_is_named(backend):
     for call in (model.predict, model.distances, model.classify, lambda X: discrim.fit(X, y)):
         with pytest.raises(discrim.DataError, match="infinite value, inf, at row 250, column 0"):
             call(X)
+
+
+def test_a_model_with_indicators_of_absence_is_updated_and_merged():
+    pl = pytest.importorskip("polars")
+    rng, y = np.random.default_rng(4), np.arange(900) % 2
+    X = rng.normal(size=(900, 2))
+    X[rng.random(900) < np.where(y, 0.9, 0.1), 1] = np.nan
+    frame = pl.DataFrame(X).with_columns(site=pl.Series(rng.choice(["a", "b", "c"], 900)))
+    whole, first, second = (
+        discrim.fit(frame[rows], y[rows], "lda", missing="use")
+        for rows in (np.s_[:], np.s_[:450], np.s_[450:])
+    )
+    assert whole.derived.names[-1] == "column_1=(missing)"
+    for joined in (discrim.merge([first, second]), discrim.update(first, frame[450:], y[450:])):
+        reopened = pickle.loads(pickle.dumps(joined))
+        assert_allclose(reopened.predict_proba(frame), whole.predict_proba(frame), atol=0.02)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from discrim.data.categories import code_like
-from discrim.data.dataset import as_source, in_units, labeled_rows
+from discrim.data.dataset import LabeledRows, as_source, in_units, labeled_rows
 from discrim.data.schema import Transform
-from discrim.data.sources import Batch
+from discrim.data.sources import Batch, map_batches
 from discrim.data.units import Units, conversions
 from discrim.errors import DataError, Keyword, MissingValue, Unsupported, warn
 from discrim.fitting.calibration import joined_probabilities
@@ -20,6 +20,7 @@ from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments, batch_moments
 from discrim.preprocessing.expectation import expected_moments
+from discrim.preprocessing.missing import MissingFlags
 from discrim.registry import Scatter
 from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
@@ -53,7 +54,15 @@ def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> M
     parts = [as_model(model) for model in models]
     if not parts:
         raise DataError("There are no models to merge.")
-    units = _common_units(parts)
+    units, first = _common_units(parts), parts[0]
+    if any(map(_has_flags, parts)):
+        if any(part.derived != first.derived for part in parts):
+            raise Unsupported(
+                "The models have indicators for different levels or missing cells, so their "
+                "moments do not add. Update one with the other's rows."
+            )
+        merged = merge([part.without_preprocessing() for part in parts], method, **options)
+        return replace(merged, inputs=first.inputs, preprocess=first.preprocess + merged.preprocess)
     moments = reduce(Moments.__add__, map(_additive_moments, parts))
     if method is not None:
         merged = fit(moments, method=method, **options).with_units(units)
@@ -95,6 +104,8 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     ['setosa', 'versicolor', 'virginica']
     """
     model = as_model(model)
+    if _has_flags(model) and not isinstance(X, Moments):
+        return _update_derived(model, labeled_rows(X, y, sample_weight))
     known = _additive_moments(model)
     if isinstance(X, Moments):
         return _calibrated(_refit(model, known + X), [model]).with_units(model.inputs.units)
@@ -108,6 +119,25 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     if updated.takes_missing and updated.classifier.has("density"):
         sample = replace(sample, X=updated.classifier.density("").observed().completed(sample.X))
     return _calibrated(updated, [model], (added, sample)).with_units(model.inputs.units)
+
+
+def _has_flags(model: Model) -> bool:
+    """Whether indicators of absence are all that keeps a model's steps from being additive."""
+    fixed = [step for step in model.preprocess if not step.additive]
+    return len(fixed) == 1 and isinstance(fixed[0], MissingFlags) and fixed[0].fill is None
+
+
+def _update_derived(model: Model, rows: LabeledRows) -> Model:
+    """Add rows to the model of the derived features. It keeps its indicators and its levels."""
+    rows = in_units(rows, model.inputs.units)
+    X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
+    source = map_batches(as_source(X, rows.y, rows.weights), partial(_derived, model))
+    updated = update(model.without_preprocessing(), source)
+    return replace(updated, inputs=model.inputs, preprocess=model.preprocess)
+
+
+def _derived(model: Model, batch: Batch) -> Batch:
+    return replace(batch, X=model.design_matrix(batch.X))
 
 
 def _coded_moments(model: Model, step: Transform | None, scatter: Scatter, batch: Batch) -> Moments:

@@ -8,7 +8,7 @@ small component borrows its shape, none can collapse, and a large one is left as
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from discrim.moments import Moments, batch_moments, sum_moments
 from discrim.preprocessing.expectation import expected_moments
 from discrim.registry import Scatter
 from discrim.resampling.iteration import class_codes, class_members, class_sample, iterate
+from discrim.rules.base import Rule
 from discrim.rules.factors import Diagonal, Factors, Triangular
 from discrim.util.arrays import Array
 from discrim.util.threads import parallel_map
@@ -135,13 +136,12 @@ class MixtureEM:
         values, shares = batch.X.dense(slice(0, len(batch))), []
         is_incomplete = bool(np.isnan(values).any())
         members = class_members(batch.y.values, len(self.classes), batch.weights)
-        for own, first, rows in zip(self._by_class, self.mixtures.edges, members, strict=False):
+        rules = self._marginal_rules if is_incomplete else self._rules
+        for rule, first, rows in zip(rules, self.mixtures.edges, members, strict=False):
             if len(rows):
-                rule = (own.observed() if is_incomplete else own).rule(np.log(own.weights))
-                posteriors = compute_scores(
-                    rule, Matrix(values.take(rows, axis=0)), Output.POSTERIORS
-                )
-                posteriors[posteriors < min(_LEAST_RESPONSIBILITY, 0.5 / len(own.means))] = 0
+                own = Matrix(values.take(rows, axis=0))
+                posteriors = compute_scores(rule, own, Output.POSTERIORS)
+                posteriors[posteriors < min(_LEAST_RESPONSIBILITY, 0.5 / rule.n_outputs)] = 0
                 posteriors /= posteriors.sum(axis=1, keepdims=True)
                 places, components = np.nonzero(posteriors)
                 shares.append((rows[places], first + components, posteriors[places, components]))
@@ -156,14 +156,22 @@ class MixtureEM:
         return batch_moments(copies, self.scatter)
 
     @cached_property
+    def _rules(self) -> list[Rule]:
+        """For each class, the rule whose posteriors are the responsibilities."""
+        return [own.rule(np.log(own.weights)) for own in self._by_class]
+
+    @cached_property
+    def _marginal_rules(self) -> list[Rule]:
+        return [own.observed().rule(np.log(own.weights)) for own in self._by_class]
+
+    @cached_property
     def _by_class(self) -> list[Gaussians]:
         """The components of each class."""
-        whole = self.components
-        stack = whole.factors.scales if isinstance(whole.factors, Diagonal) else None
-        if isinstance(whole.factors, Triangular):
-            stack = whole.factors.matrices
-        assert stack is not None
-        kind = Diagonal if stack.ndim == 2 else Triangular
+        whole, factors = self.components, self.components.factors
+        kind = Diagonal if isinstance(factors, Diagonal) else Triangular
+        stack = (
+            factors.scales if isinstance(factors, Diagonal) else cast(Triangular, factors).matrices
+        )
         return [
             Gaussians(whole.means[a:b], whole.used, kind(stack[a:b]), whole.weights[a:b])
             for a, b in pairwise(self.mixtures.edges)

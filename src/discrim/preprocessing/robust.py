@@ -103,7 +103,7 @@ def reweight(settings: Settings, data: TrainingSet) -> TrainingSet:
 
 
 def _quota(n_classes: int, d: int) -> int:
-    return max(100, min(max(1000, 20 * d), 20_000 // n_classes, (1 << 23) // (n_classes * d)))
+    return max(100, min(max(500, 20 * d), 20_000 // n_classes, (1 << 23) // (n_classes * d)))
 
 
 def _fit_screen(sample: Batch) -> _Screen | None:
