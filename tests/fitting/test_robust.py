@@ -169,3 +169,16 @@ def test_skew_and_rare_classes_are_not_strays():
     far, sparse = rng.normal(size=1000) * np.where(y == 2, 100, 1), rng.poisson(0.05, 1000) * 50.0
     model = discrim.fit(np.column_stack([*skewed, far, sparse]), y)
     assert model.outliers.size == 0
+
+
+def test_a_stray_cell_of_a_file_is_named_by_its_row_there(tmp_path):
+    X, y = with_slipped_decimal(100)
+    X[3, 0] = np.nan
+    path = tmp_path / "rows.csv"
+    np.savetxt(path, np.column_stack([X, y]), "%g", ",", header="a,b,c,d,e,f,g,h,y", comments="")
+    for fit in (
+        lambda: discrim.fit_table(path, "y", "lda"),
+        lambda: discrim.fit(discrim.read_table(path, "y")),
+    ):
+        with pytest.warns(discrim.DataWarning, match="file row 19, column 'c'"):
+            fit()

@@ -74,7 +74,7 @@ def _checked_for_strays(
         return _summarized(
             settings, handle_missing(settings, strays.removed_from(data)), typicality
         )
-    note = strays.warning(can_be_robust="robust" in spec.options)
+    note = strays.warning(data.origin, can_be_robust="robust" in spec.options)
     return replace(summarized, notes=(*summarized.notes, note))
 
 

@@ -53,7 +53,11 @@ class FitRequest(NamedTuple):
 
     def fit(self) -> Model:
         """The model of all the rows. It raises no warnings."""
-        model = fit_model(self.settings, TrainingSet(self.source, check_labels=True), self.priors)
+        model = fit_model(
+            self.settings,
+            TrainingSet(self.source, check_labels=True, origin=self.origin),
+            self.priors,
+        )
         check_rank(model)
         model = model.with_units(self.origin.units)
         return model if self.costs is None else model.with_costs(self.costs)

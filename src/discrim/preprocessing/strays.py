@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from discrim.data.dataset import Origin
 from discrim.data.labels import search_classes
 from discrim.data.matrix import gen_batches
 from discrim.data.schema import Schema, Transform
@@ -71,29 +72,31 @@ class Strays(NamedTuple):
             source=transform_batches(data.source, self.fences),
             known_moments=None,
             folds=None,
-            notes=(*data.notes, self.note("Such a cell was treated as missing.")),
+            notes=(*data.notes, self.note(data.origin, "Such a cell was treated as missing.")),
             info=data.info | {"outliers": outliers},
         )
 
-    def warning(self, can_be_robust: bool) -> Note:
+    def warning(self, origin: Origin, can_be_robust: bool) -> Note:
         """The note of a method that keeps the textbook's answer."""
         text = "Such a cell dominates the variance of its column. Correct it, or fit "
         if can_be_robust:
-            return self.note(text, "with ", Keyword("robust", True), ".")
-        return self.note(text, "the method auto.")
+            return self.note(origin, text, "with ", Keyword("robust", True), ".")
+        return self.note(origin, text, "the method auto.")
 
-    def note(self, *consequence: str | Keyword) -> Note:
+    def note(self, origin: Origin, *consequence: str | Keyword) -> Note:
         """A note that names the first few cells."""
         names = self.fences.inputs.features
+        rows, columns, values = (part[:_CELLS_NAMED] for part in self[1:])
+        word = "row" if origin.id_heading == Origin.id_heading else origin.id_heading
         cells = [
-            f"{value:g} at row {row}, {columns_named([column], names)}"
-            for row, column, value in zip(*(part[:_CELLS_NAMED] for part in self[1:]), strict=True)
+            f"{value:g} at {word} {row}, {columns_named([column], names)}"
+            for row, column, value in zip(origin.ids(rows), columns, values, strict=True)
         ]
         if (rest := len(self.rows) - len(cells)) > 0:
             cells.append(f"and {rest:,} more")
         text = (
-            f"Found {counted(len(self.rows), 'stray value')}, far beyond the rest of the column "
-            f"(rows count from 0): {'; '.join(cells)}. "
+            f"Found {counted(len(self.rows), 'stray value')}, far beyond the rest of the column: "
+            f"{'; '.join(cells)}{' (counted from 0)' if word == 'row' else ''}. "
         )
         subjects = [names[j] if names else j for j in np.unique(self.columns)]
         return Note("stray-cell", text, *consequence, subjects=subjects)

@@ -9,6 +9,7 @@ import numpy as np
 
 from discrim.backends.encoding import Encoded
 from discrim.backends.portable import rows_by_class
+from discrim.data.dataset import Origin
 from discrim.data.labels import Labels, search_classes
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.schema import Transform
@@ -64,6 +65,8 @@ class TrainingSet:
     info: dict[str, Any] = field(default_factory=dict)
     #: Whether to refuse labels that look like a measurement. A fold may well have few rows a class.
     check_labels: bool = False
+    #: What messages call the rows.
+    origin: Origin = field(default_factory=Origin)
     imputation: Imputation = COMPLETE
     #: A bounded sample of a source that is not in memory, from the pass that took its moments.
     sample: Batch | None = None

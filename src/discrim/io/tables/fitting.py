@@ -1,13 +1,17 @@
 """`fit_table`: a fit to files of any size, in memory that does not grow with their rows."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
 from discrim.backends.dispatch import expecting_bytes
-from discrim.data.sources import Batch, as_batch, has_rows
+from discrim.data.dataset import Dataset, LabeledRows, Origin
+from discrim.data.sources import Batch, Source, as_batch, has_rows
 from discrim.errors import DataError, Keyword, warn
 from discrim.fitting.fit import fit
 from discrim.fitting.merging import update as update_model
@@ -18,6 +22,7 @@ from discrim.io.tables.sheet import Layout
 from discrim.io.tables.training import Files, Rows, training_files
 from discrim.model.model import Model, as_model
 from discrim.settings import Settings, as_settings
+from discrim.util.arrays import Array
 from discrim.util.text import listing
 
 T = TypeVar("T")
@@ -150,11 +155,30 @@ def _fit(files: Files, settings: Settings, options: dict[str, Any]) -> Model:
     options = options | {"method": settings.method}
     if files.small or settings.spec.needs_rows:
         features, *others = joined(all_rows(files))
-        return fit(as_batch(features.for_model(), *others), **options)
+        return fit(_InFiles(as_batch(features.for_model(), *others), files), **options)
     try:
-        return fit(_Streamed.of(files), **options)
+        return fit(_InFiles(_Streamed.of(files), files), **options)
     except _LateCategories:
-        return fit(_Streamed.of(files), **options)
+        return fit(_InFiles(_Streamed.of(files), files), **options)
+
+
+@dataclass(frozen=True)
+class _InFiles(Dataset):
+    """The rows of some files, which messages name by their numbers there."""
+
+    source: Source
+    files: Files
+
+    def _labeled_rows(self) -> LabeledRows:
+        return LabeledRows(self.source, origin=Origin(id_heading="file row", ids=self._numbers))
+
+    def _numbers(self, positions: Array) -> Array:
+        """This reads the files again, which only a fit that has found a stray cell needs."""
+        return np.concatenate(self.files.fold(_row_numbers, operator.add))[positions]
+
+
+def _row_numbers(rows: Rows) -> list[Array]:
+    return [rows.block.rows]
 
 
 class _LateCategories(Exception):
