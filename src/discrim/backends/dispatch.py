@@ -119,8 +119,9 @@ def softmax(scores: Array) -> Array:
 def marginalize(gaussians: conditioning.Precisions, rows: Array) -> conditioning.Marginalized:
     """The corrections for rows in which NaN is a missing cell."""
     d = rows.shape[1]
-    is_fused = _by_work(rows, len(gaussians.matrices) * (100 + d * d / 16)) is compiled
-    return (compiled if is_fused else conditioning).marginalize(gaussians, rows)
+    if _by_work(rows, len(gaussians.matrices) * (100 + d * d / 16)) is compiled:
+        return compiled.marginalize(gaussians, rows)
+    return conditioning.marginalize(gaussians, rows)
 
 
 def for_sums(request: AccumulationInput) -> Accumulator:

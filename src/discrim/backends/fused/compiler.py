@@ -37,6 +37,12 @@ def routine(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
+def reordering(function: F) -> F:
+    """A `routine` that may reorder its sums, so that the compiler can vectorize them."""
+    options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
+    return cast(F, numba.njit(no_cpython_wrapper=True, **options)(function))
+
+
 def kernel(function: F) -> F:
     """Compile a function on its first call with each combination of dtypes.
 

@@ -2,17 +2,15 @@
 
 import math
 
-import numba
 import numpy as np
 
 from discrim.backends.conditioning import Marginalized, Precisions
-from discrim.backends.fused.compiler import helper, kernel, read_only
+from discrim.backends.fused.compiler import helper, kernel, read_only, reordering
 from discrim.util.arrays import Array
 
 
-@numba.njit(fastmath={"reassoc", "contract"}, nogil=True, _nrt=False)
+@reordering
 def _dot(a: Array, b: Array) -> float:
-    """Free to reorder its sum, so that it is vectorized."""
     total = 0.0
     for j in range(a.size):
         total += a[j] * b[j]
