@@ -105,7 +105,9 @@ def _gain_in_accuracy(first: Evaluation, second: Evaluation, z: float = 0) -> In
 def _advantage(candidate: Evaluation, rivals: list[Evaluation]) -> str | None:
     """The figures, if it is clearly better than all the rivals in accuracy or in AUC."""
     best = max(rivals, key=lambda result: result.accuracy)
-    if _gain_in_accuracy(candidate, best, _CLEAR_GAIN).low > 0:
+    # Merely naming the largest class more often is no advantage.
+    is_balanced = candidate.balanced_accuracy >= best.balanced_accuracy
+    if is_balanced and _gain_in_accuracy(candidate, best, _CLEAR_GAIN).low > 0:
         return f"an accuracy of {percent(candidate.accuracy)} against {percent(best.accuracy)}"
     if not (ranked := [result for result in rivals if result.has_ranking]):
         return None
