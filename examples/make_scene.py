@@ -1,7 +1,7 @@
 """Write a small synthetic scene into the current folder.
 
     scene.tif         four bands in one file
-    bands/            the same bands as one file each, with a coarser B11 and a cloud mask, SCL
+    bands/            a hazier date, as a file for each band, with a coarser B11 and a mask, SCL
     training.geojson  labeled polygons
     reference.tif     the true class of every pixel
 
@@ -86,8 +86,9 @@ def write_band_files(values, cover, cloud, rng):
 
     Path("bands").mkdir()
     for name, band in zip(BAND_FILES, values, strict=True):
-        write(f"bands/{name}.tif", band[None])
-    observed = coarse(values[0] > 0).any(axis=(2, 4))
+        haze = 1500 * ndimage.gaussian_filter(rng.normal(size=SHAPE), 3)
+        write(f"bands/{name}.tif", (band + haze).clip(1).astype(np.uint16)[None] * (band > 0))
+    observed = coarse(values[0] > 0).all(axis=(2, 4))
     shortwave = coarse(SHORTWAVE[cover] + 3000 * cloud + rng.normal(0, 400, SHAPE)).mean(
         axis=(2, 4)
     )

@@ -128,6 +128,9 @@ OPTIONS = {
         one_of("use", "drop", "error"),
         "What to do with rows that have missing cells. Methods that tune themselves use them.",
     ),
+    "missing_flags": Option(
+        BOOLEAN, "Let the absence of a value be evidence of the class. Off for scenes.", True
+    ),
     "categorical": Option(_COLUMNS, "Columns whose values are codes of categories."),
     "preprocess": Option(
         one_of("power", "snv"),
@@ -139,7 +142,7 @@ OPTIONS = {
     "seed": Option(integer(0), "The random seed.", 0),
 }
 #: The options that every method takes.
-COMMON_OPTIONS = ("categorical", "preprocess", "missing", "select", "calibrate")
+COMMON_OPTIONS = ("categorical", "preprocess", "missing", "missing_flags", "select", "calibrate")
 
 
 class Step(NamedTuple):

@@ -140,7 +140,8 @@ def as_settings(method: Any, priors: Any = None, **options: Any) -> Settings:
         _check_applies("priors", method)
     checked = {"metric": OPTIONS["metric"].default} if "metric" in spec.options else {}
     for name, value in options.items():
-        switched_off = value is False and name in (*COMMON_OPTIONS, "robust")
+        is_switch = name in (*COMMON_OPTIONS, "robust") and not OPTIONS[name].default
+        switched_off = is_switch and value is False
         if name not in OPTIONS or not (value is None or switched_off):
             _check_applies(name, method)
             checked[name] = OPTIONS[name].values.checked(name, value)

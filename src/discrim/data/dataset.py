@@ -1,7 +1,7 @@
 """Datasets: rows that bring their own labels, weights, groups and default priors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,8 +55,8 @@ class LabeledRows(NamedTuple):
     origin: Origin = Origin()
     #: The same with the rows that have missing cells, where a dataset has set those aside.
     with_incomplete: "LabeledRows | None" = None
-    #: The option `missing`, unless the caller gives it.
-    missing: str | None = None
+    #: Options of the fit, unless the caller gives them.
+    options: Mapping[str, Any] | None = None
 
     def under(self, missing: str | None) -> "LabeledRows":
         """The rows for a fit with this option `missing`."""

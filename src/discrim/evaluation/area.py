@@ -181,7 +181,10 @@ class Assessment:
             counts = [[f"{n:,}" for n in row] for row in self.confusion]
             rows = [[name, *row] for name, row in zip(self.classes, counts, strict=True)]
             lines += ["", *aligned([["mapped \\ reference", *self.classes], *rows])]
-        return "\n".join([*lines, "", *aligned(self._area_table()), "", _DESIGNS[self.design]])
+        lines += ["", *aligned(self._area_table()), "", _DESIGNS[self.design]]
+        if self.design != "census" and (self.users_accuracy_margin == 0).any():
+            lines.append("A margin of 0 means only that the sample is too small to show an error.")
+        return "\n".join(lines)
 
     def _area_table(self) -> list[list[str]]:
         unit, total, spec = "hectares", self.mapped_hectares.sum(), ",.0f"

@@ -37,10 +37,11 @@ class FitRequest(NamedTuple):
         """Check the method, its options and the rows."""
         if priors is None and method in methods_with("priors"):
             priors = rows.priors
-        if rows.missing and options.get("missing") is None:
-            options = {**options, "missing": rows.missing}
         settings = as_settings(method, priors, **options)
         rows = rows.under(settings["missing"])
+        if rows.options:
+            given = {name: value for name, value in options.items() if value is not None}
+            settings = as_settings(method, priors, **{**rows.options, **given})
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)
         check_source(settings, source)
         return cls(settings, source, priors, rows.origin, costs)

@@ -84,7 +84,7 @@ def handle_missing(settings: Settings, data: TrainingSet) -> TrainingSet:
     data = replace(data, known_moments=None, folds=None)
     if settings["missing"] == "drop":
         return _dropped(data)
-    return _by_em(settings, data) if settings.spec.has_density else _by_means(data)
+    return _by_em(settings, data) if settings.spec.has_density else _by_means(settings, data)
 
 
 def _blocks(batch: Batch) -> list[slice]:
@@ -134,13 +134,14 @@ class _ColumnSums(NamedTuple):
         return _ColumnSums(self.schema, *np.add(self[1:], other[1:]))
 
 
-def _by_means(data: TrainingSet) -> TrainingSet:
+def _by_means(settings: Settings, data: TrainingSet) -> TrainingSet:
     """For a method with no density: the column's mean, and a flag that lets it learn any other."""
     assert data.source is not None
     sums = data.source.reduce(_ColumnSums.of, _ColumnSums.plus)
     seen = sums.weights > 0
     means = np.divide(sums.values, sums.weights, out=np.zeros(len(seen)), where=seen)
-    return data.transformed(MissingFlags(sums.schema, np.flatnonzero(sums.n_missing * seen), means))
+    flagged = np.flatnonzero((sums.n_missing > 0) & seen & settings["missing_flags"])
+    return data.transformed(MissingFlags(sums.schema, flagged, means))
 
 
 def _quota(n_classes: int, d: int) -> int:
@@ -161,6 +162,8 @@ def _by_em(settings: Settings, data: TrainingSet) -> TrainingSet:
         imputer, moments = iterate(source, imputer, 1, 0)
         # A tenth of a standard error.
         imputer, moments = iterate(source, imputer, max_passes, 0.1 / moments.counts.min() ** 0.5)
+    if not settings["missing_flags"]:
+        return replace(data, imputation=imputer)
     rows = sample if is_whole else source
     scores: Array = rows.reduce(partial(_flag_scores, imputer), operator.add)
     if len(flagged := _informative(scores)):

@@ -265,7 +265,7 @@ def test_a_pixel_is_decided_from_the_bands_that_it_has(land, write, mapped, meth
 
 
 @pytest.mark.filterwarnings("ignore::discrim.DataWarning")
-@pytest.mark.parametrize("method", ["auto", "lda", "flexible"])
+@pytest.mark.parametrize("method", ["auto", "lda", "mixture", "flexible"])
 def test_a_series_with_no_complete_pixel_is_fitted_and_mapped(land, write, draw, mapped, method):
     values = land.values.copy()
     np.put_along_axis(values, np.random.default_rng(0).integers(3, size=(1, 40, 60)), 0, axis=0)
@@ -287,6 +287,19 @@ def test_incomplete_pixels_train_the_fits_that_use_them(land, write, labels):
         areas = read_areas(write("gaps.tif", land.values, nodata=0), labels)
     assert quiet_fit(areas, "lda").moments.counts.sum() == 1800
     assert quiet_fit(areas, "lda", missing="use").moments.counts.sum() == 2400
+
+
+def test_a_cloud_over_one_class_is_no_evidence_of_it(land, write, draw, mapped):
+    training, later = land.values.copy(), land.values.copy()
+    training[1, :30, :20] = later[1, :, 20:40] = 0
+    corners = [(x, y) for x in (0, 20, 40) for y in range(0, 40, 8)]
+    squares = [box(x, y, x + 20, y + 8) for x, y in corners]
+    polygons = draw("a.gpkg", squares, [1 + x // 20 for x, _ in corners])
+    with pytest.warns(DataWarning):
+        model = discrim.fit(read_areas(write("training.tif", training, nodata=0), polygons))
+    codes = mapped(write("later.tif", later, nodata=0), model)
+    expected = discrim.fit(land.X[:, [0, 2]], land.truth.ravel() + 1, "lda")
+    assert np.mean(codes[:, 20:40] == codes_of(expected, land.values[[0, 2], :, 20:40])) > 0.9
 
 
 def test_a_dead_band_is_left_out(land, write, labels, mapped):

@@ -1,11 +1,14 @@
 """Two Landsat scenes and a cloudy series, against GRASS's extraction and against `classify`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import rasterio
 
 import discrim
 from discrim import DataWarning, classify_raster, read_areas
+from discrim.io.rasters.sampling import allocate
 
 from support import data_file
 
@@ -64,3 +67,20 @@ def test_a_cloudy_series_is_mapped_from_the_dates_that_each_pixel_has(method, re
     assert np.array_equal(mapped, model.predict(areas.X))
     recalls = [np.mean(mapped[areas.y == name] == name) for name in model.classes]
     assert min(recalls) > 1 / len(model.classes)
+
+
+def test_intervals_cover_the_areas_of_a_real_land_register(tmp_path):
+    folder = data_file("rasters/ndvi_series")
+    scene, register = folder / "scene.tif", folder / "training.gpkg"
+    areas = read_areas(scene, register, "LULC_NAME", features=[1, 2, 3, 4])
+    made = classify_raster(discrim.fit(areas, "lda"), scene, tmp_path / "map.tif")
+    census = discrim.assess(made, register, "LULC_NAME")
+    rng, sizes = np.random.default_rng(0), allocate(census.mapped_pixels, 500)
+    covered = []
+    for _ in range(1000):
+        strata = zip(census.confusion, sizes, strict=True)
+        confusion = np.array([rng.multivariate_hypergeometric(*stratum) for stratum in strata])
+        found = replace(census, confusion=confusion, design="probability")
+        covered.append(np.abs(found.hectares - census.hectares) <= found.hectares_margin)
+    common = census.shares > 0.01
+    assert np.mean(covered, axis=0)[common] == pytest.approx(0.95, abs=0.04)

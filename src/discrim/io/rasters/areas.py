@@ -18,7 +18,6 @@ from discrim.io.rasters.masks import is_band_name, mask_band, masked, with_edge_
 from discrim.io.rasters.pixels import Band
 from discrim.io.rasters.scene import Scene, SceneLike, WindowCallback
 from discrim.io.rasters.training import TrainingPixels, gather, open_scenes
-from discrim.io.tables.table_profile import case_warnings
 from discrim.util.arrays import Array
 from discrim.util.limits import check_classes
 from discrim.util.text import counted, listing
@@ -90,7 +89,8 @@ class Areas(Dataset):
             priors=self.priors,
             origin=origin,
             with_incomplete=self.with_incomplete._labeled_rows() if self.with_incomplete else None,
-            missing="use" if has_nan else None,
+            # Where clouds happened to lie is no evidence of what is beneath them.
+            options={"missing": "use", "missing_flags": False} if has_nan else None,
         )
 
 
@@ -152,6 +152,8 @@ def read_areas(
     >>> areas.features
     ('blue', 'green', 'red', 'nir')
     """
+    from discrim.io.tables.table_profile import case_warnings
+
     sources = list(areas.values()) if isinstance(areas, Mapping) else as_list(areas)
     only_classes = list(areas) if isinstance(areas, Mapping) else [None] * len(sources)
     masks = list(mask) if isinstance(mask, list | tuple) else [mask]
