@@ -27,7 +27,7 @@ from discrim.util.arrays import Array
 #: The first poolings to be tried, and then those above and below 1/2.
 _FIRST_POOLINGS, _HIGHER_POOLINGS, _LOWER_POOLINGS = (1.0, 0.5), (0.75,), (0.25, 0.05, 0.0)
 POOLINGS = _FIRST_POOLINGS + _HIGHER_POOLINGS + _LOWER_POOLINGS
-SHRINKAGES = (0.0, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9)
+SHRINKAGES = (0.0, 1e-8, 1e-6, 1e-5, 1e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9)
 
 #: Brier scores within this factor of each other are tied, and within the second are close.
 _TIED, _CLOSE = 1.005, 1.03
@@ -152,16 +152,19 @@ class _Search:
         On a tie it is the simplest: the most pooled, then the diagonal, then the unshrunk.
         """
         errors, briers = error_rates(histograms), brier_scores(histograms, self.n_rows)
-        least = np.nanmin(errors)
-        close = errors <= least + 2 * np.sqrt(max(0, least * (1 - least)) / self.n_rows) + 1e-12
-        # A row on the boundary has a Brier score of 1/2, and one such row should not decide.
-        tied = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 0.5 / self.n_rows))
+        # One more error keeps the standard error above zero.
+        least, n = np.nanmin(errors), self.n_rows
+        close = errors <= least + 2 * np.sqrt((least * (1 - least) + 1 / n) / n)
+        # Quadratic terms, or unequal variances, must gain more than one confident error: 2 / n.
+        near = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 2 / n)).tolist()
+        family = max((points[i].pooling, points[i].isotropic) for i in near)
+        near = [i for i in near if (points[i].pooling, points[i].isotropic) == family]
+        tied = [i for i in near if briers[i] <= _TIED * briers[near].min() + 0.5 / n]
 
-        def complexity(i: int) -> tuple[Any, ...]:
-            pooling, shrinkage, isotropic = points[i]
-            return -pooling, not isotropic, shrinkage != 1, shrinkage != 0, round(briers[i], 12)
+        def complexity(i: int) -> tuple[bool, bool, float]:
+            return points[i].shrinkage != 1, points[i].shrinkage != 0, round(briers[i], 12)
 
-        return int(min(tied.tolist(), key=complexity))
+        return int(min(tied, key=complexity))
 
     def ranking(self, trials: _Trials) -> tuple[_Point, tuple[Candidate, ...]]:
         """The choice, and the record of the search: the choice, and then the others by error."""
