@@ -45,7 +45,7 @@ def budget(moments: Moments, n_validation: int) -> Budget:
     """The budget for these moments, whose folds have so many validation rows in all."""
     n, (n_classes, d) = int(moments.counts.sum()), moments.means.shape
     shared = moments.has_scatter("pooled") and N_FOLDS * _fold_cost(n, d, 1) <= _MOST_SHARED
-    typical, cost = np.median(moments.counts), _fold_cost(n, d, n_classes)
+    typical, cost = np.median(moments.sizes), _fold_cost(n, d, n_classes)
     if moments.scatter == "per-class" and typical >= _FEWEST_ROWS:
         if N_FOLDS * cost <= _MODERATE:
             return Budget(N_FOLDS, shared, 5, N_FOLDS * cost <= _CHEAP)

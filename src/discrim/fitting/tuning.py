@@ -202,7 +202,7 @@ class _Search:
 def _closed_form_points(moments: Moments, allowed: Budget) -> list[_Point]:
     """The candidates of `auto` that need no path."""
     points = [_Point(1.0, 1.0)]
-    if np.median(moments.counts) > _FEWEST_IN_CLASS + 1:
+    if np.median(moments.sizes) > _FEWEST_IN_CLASS + 1:
         points.append(_Point(0.0, 1.0))
     if moments.means.shape[1] >= MANY_COLUMNS and _has_one_unit(moments):
         points.append(_Point(1.0, 1.0, isotropic=True))
