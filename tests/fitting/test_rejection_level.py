@@ -133,10 +133,9 @@ def test_unknown_intents_are_found_as_well_as_by_the_relative_mahalanobis_distan
 
     with np.load(data_file("wide/banking77.npz")) as file:
         X, y, train = file["X"], file["y"], file["split"] == "train"
-    intents = np.random.default_rng(0).permutation(np.unique(y))[:30]
-    known, used = np.isin(y, intents[6:]), np.isin(y, intents)
-    rows, members, new = X[train & known], X[~train & known], X[~train & used]
-    model, is_known = discrim.fit(rows, y[train & known]), known[~train & used]
+    known = np.isin(y, np.random.default_rng(0).permutation(np.unique(y))[15:])
+    rows, members, new = X[train & known], X[~train & known], X[~train]
+    model, is_known = discrim.fit(rows, y[train & known]), known[~train]
     assert_holds(model, members)
     live = X.std(axis=0) > 1e-5
     offsets = (new - rows.mean(axis=0))[:, live].astype(float)
