@@ -1,6 +1,7 @@
-"""The code of the README and the manual runs."""
+"""The code of the README and the manual runs, and the command reference is up to date."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -38,3 +39,9 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):
             program, *arguments = shlex.split(line, comments=True)
             done = subprocess.run([*PROGRAMS[program], *arguments], capture_output=True, text=True)
             assert done.returncode == 0, f"{line}\n{done.stderr}"
+
+
+def test_the_command_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "docs" / "make_commands.py"))
+    written = script["PAGE"].read_text("utf-8")
+    assert written == script["render"](), "Run python docs/make_commands.py."

@@ -123,10 +123,11 @@ OPTIONS = {
     "bias_rate": Option(_NON_NEGATIVE, "The intercept's rate, relative to that.", 1.0),
     "max_epochs": Option(integer(1), "The most passes over the rows."),
     "standardize": Option(BOOLEAN, "Standardize the features and shuffle the rows.", True),
-    "unbiased": Option(BOOLEAN, "Divide the scatter by n - K, and not by n.", True, "biased"),
+    "unbiased": Option(BOOLEAN, "Divide by n - K and n_k - 1, not by n and n_k.", True, "biased"),
     "missing": Option(
         one_of("use", "drop", "error"),
-        "What to do with rows that have missing cells. Methods that tune themselves use them.",
+        "What to do with rows that have missing cells. "
+        "By default auto, mixture and flexible use them, and the commands otherwise drop them.",
     ),
     "missing_flags": Option(
         BOOLEAN, "Let the absence of a value be evidence of the class. Off for scenes.", True

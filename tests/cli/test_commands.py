@@ -237,14 +237,6 @@ def test_a_closed_pipe_ends_quietly():
     assert b"Exception" not in result.stderr
 
 
-def test_the_reference_names_every_command_and_option():
-    reference = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
-    for name, command in typer.main.get_command(app).commands.items():
-        assert f"## {name}\n" in reference
-        options = [text for p in command.params for text in p.opts if text.startswith("-")]
-        assert [text for text in options if not re.search(f"`{text}[ `]", reference)] == []
-
-
 def test_help_spells_arguments_plainly_and_cuts_nothing_short():
     assert not re.search(r"\.\.\.$", run("--help").stdout.partition("\n")[2], re.MULTILINE)
     text = run("predict --help").stdout

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import discrim
+from discrim.cli import values
 from discrim.cli.messages import check_output, tell
 from discrim.cli.options import ModelFile, Priors
 from discrim.cli.predict import adjusted
@@ -26,10 +27,7 @@ def export(
         Option(metavar="NUMBER", help="Reject rows farther than this from every class."),
     ] = None,
     priors: Priors = None,
-    costs: Annotated[
-        str | None,
-        Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
-    ] = None,
+    costs: values.Costs = None,
     dtype: Annotated[
         str | None, Option(metavar="TYPE", help="For C and ONNX: float32 or float64 throughout.")
     ] = None,

@@ -33,12 +33,14 @@ def fit(
     scene: SceneOptions,
     output: ModelOutput = None,
     update: Annotated[
-        Path | None, Option(metavar="MODEL", help="Add the rows to this model's, by its settings.")
+        Path | None,
+        Option(
+            metavar="MODEL",
+            help="Add the rows to this model's, new classes included. It keeps its features and "
+            "settings. Columns are matched by name, or else in the order of --features.",
+        ),
     ] = None,
-    costs: Annotated[
-        str | None,
-        Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
-    ] = None,
+    costs: values.Costs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:

@@ -73,7 +73,12 @@ class Typed:
 def boundary(
     typed: Typed,
     path: Annotated[
-        Path | None, Argument(metavar="MODEL", show_default=False, help="A model file.")
+        Path | None,
+        Argument(
+            metavar="MODEL",
+            show_default=False,
+            help="A model file. Without one, --mean and --cov give Gaussians, with equal priors.",
+        ),
     ] = None,
     between: Between = None,
     point: Annotated[

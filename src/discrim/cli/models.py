@@ -22,10 +22,11 @@ ModelOutput = Annotated[
 def show(
     model_file: ModelFile,
     functions: Annotated[
-        bool, Option("--functions", help="Add each class's discriminant function.")
+        bool,
+        Option("--functions", help="Add the coefficients of each class's discriminant function."),
     ] = False,
     ranking: Annotated[
-        bool, Option("--ranking", help="Add the candidates that auto or rda compared.")
+        bool, Option("--ranking", help="Add the candidates that tuning compared, and their errors.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -55,7 +56,8 @@ def merge(
 ) -> None:
     """Join models into the one that a fit to all their rows gives.
 
-    The models must have equal settings, unless -m names the method of the result.
+    The models must have equal settings, unless -m names the method of the result. Tuning needs
+    rows, so auto is refused.
     """
     check_model_output(output, model_files)
     models = [discrim.load(path) for path in model_files]

@@ -38,7 +38,8 @@ Priors = Annotated[
     str | None,
     Option(
         metavar="PRIORS",
-        help="'equal', numbers in the order of the sorted classes (0.2,0.8), or a=0.2,b=0.8.",
+        help="'equal', numbers in the order of the sorted classes (0.2,0.8), or a=0.2,b=0.8. "
+        "Default: the model's. A fit takes the class proportions, or equal priors for a scene.",
     ),
 ]
 Scheduler = Annotated[
@@ -98,12 +99,20 @@ class LayoutOptions(OptionSet):
 class ColumnOptions(OptionSet):
     """Which columns of a table play which part. A column goes by name, or by number from 1."""
 
-    label: Annotated[str | None, _option("COLUMN", "The classes.", "--label", "-l")] = None
+    label: Annotated[
+        str | None,
+        _option("COLUMN", "The classes. For a scene, the field of --areas.", "--label", "-l"),
+    ] = None
     features: Annotated[
         list[str] | None,
-        _option("COLUMNS", "The features, as a,b,c. Default: all but identifiers and remarks."),
+        _option(
+            "COLUMNS",
+            "The features, as a,b,c. Default: all but identifiers, dates and remarks.",
+        ),
     ] = None
-    exclude: Annotated[list[str] | None, _option("COLUMNS", "Columns to leave out.")] = None
+    exclude: Annotated[list[str] | None, _option("COLUMNS", "Columns or bands to leave out.")] = (
+        None
+    )
     weights: Annotated[str | None, _option("COLUMN", "How many times each row counts.")] = None
     groups: Annotated[
         str | None, _option("COLUMN", "Marks repeated measures, which folds keep together.")

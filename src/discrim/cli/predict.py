@@ -92,7 +92,8 @@ def predict(
             "--output",
             "-o",
             metavar="FILE",
-            help="A .csv, .xlsx or .parquet file, or a scene's .tif. Default: standard output.",
+            help="A .csv, .tsv, .xlsx or .parquet file, or a scene's .tif. "
+            "Default: standard output.",
         ),
     ] = None,
     reject: Annotated[
@@ -104,10 +105,7 @@ def predict(
         Option(metavar="NUMBER", help="Reject rows farther than this from every class."),
     ] = None,
     priors: Priors = None,
-    costs: Annotated[
-        str | None,
-        Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
-    ] = None,
+    costs: values.Costs = None,
     as_json: Json = False,
 ) -> None:
     """Classify the rows of tables, or the pixels of a scene.

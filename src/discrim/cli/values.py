@@ -11,7 +11,11 @@ from discrim.registry import Values
 
 Costs = Annotated[
     str | None,
-    Option(metavar="MATRIX", help='Costs such as "0,1;5,0", with a row for each true class.'),
+    Option(
+        metavar="MATRIX",
+        help='Decide by least expected cost, such as "0,1;5,0". '
+        "Each row is a true class, in sorted order.",
+    ),
 ]
 
 
