@@ -115,6 +115,7 @@ class Moments(Record, tag="Moments"):
         """
         one_of(*get_args(Scatter)).checked("scatter", scatter)
         rows = labeled_rows(X, y, sample_weight)
+        warn(rows.notes)
         return coded_moments(as_source(rows.X, rows.y, rows.weights), scatter)
 
     @property

@@ -275,7 +275,7 @@ def test_many_levels_are_used_without_a_matrix_of_rows_by_levels():
 @pytest.mark.parametrize(
     ("values", "reason"),
     [
-        ([f"P-{i}" for i in range(600)], "hardly repeat"),
+        ([f"P-{i}" for i in range(600)], "mostly unique"),
         (
             [["torn", "wet", "see log", "late"][i % 4] if i < 7 else None for i in range(600)],
             "mostly empty",

@@ -13,6 +13,7 @@ from discrim.data.frames import numbered_names
 from discrim.data.indicators import Indicators, indicator_schema
 from discrim.data.labels import Labels
 from discrim.data.levels import EMPTY, OTHER, Levels, coded_numbers, number_of, sorted_levels
+from discrim.data.predictors import DATES, levels_reason
 from discrim.data.schema import Schema, check_same_width
 from discrim.data.sources import Batch, Source, has_levels, map_batches, rereadable
 from discrim.errors import DataError, Keyword, Note
@@ -28,7 +29,6 @@ _FEW_LEVELS, _FEWEST_ROWS = 100, 10
 _FEW_VALUES = 12
 #: A count that spans batches forgets its rarest levels beyond this many.
 _MOST_COUNTED = 200_000
-_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 
 
 @dataclass
@@ -39,6 +39,8 @@ class _Tally:
     #: Each level's rows. A weight above 1 counts as so many.
     sizes: Counter[str]
     weights: Counter[str]
+    #: Each level's rows, whatever their weights. An identifier is unique by these.
+    rows: Counter[str]
     #: The rows of each level in each class.
     cells: Counter[tuple[str, Any]]
     #: Whether some batch had numbers in this column, which went uncounted.
@@ -79,7 +81,7 @@ def code_categories(
             tallies[name] = tally
         elif _holds_numbers(name, tally):
             tallies[name] = None
-        elif reason := _why_no_predictor(tally, alone=len(names) == 1):
+        elif reason := _why_no_predictor(name, tally, alone=len(names) == 1):
             left_out.setdefault(reason, []).append(name)
         else:
             tallies[name] = tally
@@ -155,7 +157,7 @@ def _survey(categorical: Collection[str | int], batch: Batch) -> _Survey:
     named, columns = _positions(categorical, X.names, X.shape[1]), X.columns()
     kept = slice(None) if batch.weights is None else batch.weights > 0
     weights = None if batch.weights is None else batch.weights[kept]
-    y, classes = _numbered(batch.y[kept])
+    y, classes = numbered_labels(batch.y[kept])
 
     def tally(j: int) -> _Tally | None:
         if X.levels and (levels := X.levels[j]):
@@ -170,7 +172,7 @@ def _survey(categorical: Collection[str | int], batch: Batch) -> _Survey:
     return _Survey(X.names, list(tallies))
 
 
-def _numbered(y: Labels) -> tuple[Array, list[Any]]:
+def numbered_labels(y: Labels) -> tuple[Array, list[Any]]:
     """Each row's position in a list of labels. Missing labels are left for the fit to refuse."""
     values = y.values
     if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < _FEW_LEVELS:
@@ -194,13 +196,14 @@ def _tally(
     counts = np.bincount(keys)
     totals = counts if weights is None else np.bincount(keys, weights)
     present = np.flatnonzero(counts)
-    tally = _Tally(levels.kind, Counter(), Counter(), Counter())
+    tally = _Tally(levels.kind, Counter(), Counter(), Counter(), Counter())
     found = present if distinct is None else distinct, counts[present], totals[present]
     for key, count, total in zip(*(part.tolist() for part in found), strict=True):
         level, size = levels.names[key // len(classes)], max(count, total)
         tally.cells[level, classes[key % len(classes)]] += size
         tally.sizes[level] += size
         tally.weights[level] += total
+        tally.rows[level] += count
     return tally
 
 
@@ -214,14 +217,16 @@ def _joined_tally(a: _Tally | None, b: _Tally | None) -> _Tally | None:
     if a is None or b is None:
         known = a or b
         return known and replace(known, incomplete=known.kind != "date")
-    sizes, weights, cells = a.sizes + b.sizes, a.weights + b.weights, a.cells + b.cells
+    sizes, weights = a.sizes + b.sizes, a.weights + b.weights
+    rows, cells = a.rows + b.rows, a.cells + b.cells
     if len(sizes) > _MOST_COUNTED:
         sizes = Counter(dict(sizes.most_common(_MOST_COUNTED // 2)))
         weights = Counter({level: weights[level] for level in sizes})
+        rows = Counter({level: rows[level] for level in sizes})
         cells = Counter({cell: size for cell, size in cells.items() if cell[0] in sizes})
     # A column with only empty cells may have any type.
     kind = b.kind if set(a.sizes) == {EMPTY} and a.kind != "date" else a.kind
-    return _Tally(kind, sizes, weights, cells, a.incomplete or b.incomplete)
+    return _Tally(kind, sizes, weights, rows, cells, a.incomplete or b.incomplete)
 
 
 def _holds_numbers(name: str, tally: _Tally) -> bool:
@@ -247,19 +252,12 @@ def _holds_numbers(name: str, tally: _Tally) -> bool:
     )
 
 
-def _why_no_predictor(tally: _Tally, alone: bool) -> str | None:
-    levels = [level for level in tally.sizes if level]
-    sizes = np.array([tally.sizes[level] for level in levels])
-    n_filled, n_single = sizes.sum(), np.count_nonzero(sizes < 2)
-    is_text = tally.kind == "text"
-    if tally.kind == "date" or (is_text and levels and all(map(_DATE.fullmatch, levels))):
-        return "dates or times"
-    if not levels:
-        return "every cell is empty"
-    if is_text and n_filled < min(tally.sizes[EMPTY] / 4, 4 * len(levels)):
-        return "mostly empty, with remarks that hardly repeat"
-    if n_single > n_filled / 2 and (len(levels) > _FEW_VALUES or n_single == len(levels) > 2):
-        return "values that hardly repeat, as in identifiers or free text"
+def _why_no_predictor(name: str, tally: _Tally, alone: bool) -> str | None:
+    if tally.kind == "date":
+        return DATES
+    filled = Counter({level: count for level, count in tally.rows.items() if level})
+    if reason := levels_reason(name, filled, tally.rows.total(), declared=tally.kind != "text"):
+        return reason
     is_label = len(tally.cells) == len(tally.sizes) == len({label for _, label in tally.cells})
     if is_label and len(tally.sizes) > 1 and not alone:
         return "one value for each class, so another spelling of the label"

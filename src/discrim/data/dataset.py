@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from discrim.data.sources import Source, Stream, as_batch
 from discrim.data.units import Units, conversions
-from discrim.errors import DataError
+from discrim.errors import DataError, Note, warn
 from discrim.util.arrays import Array, is_dask
 
 
@@ -57,6 +57,8 @@ class LabeledRows(NamedTuple):
     with_incomplete: "LabeledRows | None" = None
     #: Options of the fit, unless the caller gives them.
     options: Mapping[str, Any] | None = None
+    #: Warnings about what these rows leave out, for whoever uses them.
+    notes: tuple[Note, ...] = ()
 
     def under(self, missing: str | None) -> "LabeledRows":
         """The rows for a fit with this option `missing`."""
@@ -71,7 +73,9 @@ class Dataset(ABC):
         """The rows, with all that is known of them."""
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._labeled_rows()[:2])
+        rows = self._labeled_rows()
+        warn(rows.notes)
+        return iter(rows[:2])
 
 
 def labeled_rows(X: Any, y: Any, weights: Any = None, groups: Any = None) -> LabeledRows:

@@ -81,7 +81,7 @@ class Schema(Record, tag="Schema"):
             # A fit may have left out some columns of these very rows.
             names = rows.names or numbered_names(rows.shape[1])
             if rows.names or set(self.features) < set(names):
-                rows = _columns_at(rows, positions_of(self.features, names), self.features)
+                rows = columns_at(rows, positions_of(self.features, names), self.features)
         if rows.shape[1] != self.n_features:
             raise DataError(
                 f"X has {rows.shape[1]:,} features, but the model expects {self.n_features:,}."
@@ -134,7 +134,8 @@ class Schema(Record, tag="Schema"):
         return np.arange(self.n_features)
 
 
-def _columns_at(X: Matrix, positions: list[int], names: tuple[str, ...]) -> Matrix:
+def columns_at(X: Matrix, positions: list[int], names: tuple[str, ...]) -> Matrix:
+    """Some columns of X, under the given names."""
     columns, levels = X.columns(), X.levels and tuple(X.levels[j] for j in positions)
     return Matrix(
         column_rows([columns[j] for j in positions]),

@@ -62,7 +62,7 @@ def leave_one_out(
             f"Leave-one-out of {request.settings} has no closed form for these rows, and would "
             f"take more than {MAX_REFITS:,} fits. Use cross_validate."
         )
-    warn(result.notes)
+    warn([*request.notes, *result.notes])
     return result
 
 
@@ -111,7 +111,7 @@ def cross_validate(
     rows = labeled_rows(X, y, sample_weight, groups)
     request = FitRequest.of(rows, method, priors, options, costs)
     result = CrossValidator(request.seeded(seed)).k_fold(folds, seed)
-    warn(result.notes)
+    warn([*request.notes, *result.notes])
     return result
 
 

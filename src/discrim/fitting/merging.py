@@ -1,5 +1,6 @@
 """Joining fitted models, and adding rows to one, through their moments."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial, reduce
@@ -8,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from discrim.data.categories import code_like
-from discrim.data.dataset import LabeledRows, as_source, in_units, labeled_rows
+from discrim.data.dataset import as_source, in_units, labeled_rows
 from discrim.data.schema import Transform
-from discrim.data.sources import Batch, map_batches
+from discrim.data.sources import Batch, Source, has_rows, map_batches, rereadable
 from discrim.data.units import Units, conversions
-from discrim.errors import DataError, Keyword, MissingValue, Unsupported, warn
+from discrim.errors import DataError, Keyword, MissingValue, Note, Unsupported, warn
 from discrim.fitting.calibration import joined_probabilities
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
@@ -20,12 +21,12 @@ from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments, batch_moments
 from discrim.preprocessing.expectation import expected_moments
-from discrim.preprocessing.missing import MissingFlags
+from discrim.preprocessing.missing import MissingFlags, is_incomplete
 from discrim.registry import Scatter
 from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
-from discrim.util.arrays import is_dask
-from discrim.util.text import listing
+from discrim.util.arrays import Array, is_dask
+from discrim.util.text import counted, listing
 
 
 def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> Model:
@@ -104,14 +105,52 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     ['setosa', 'versicolor', 'virginica']
     """
     model = as_model(model)
-    if _has_flags(model) and not isinstance(X, Moments):
-        return _update_derived(model, labeled_rows(X, y, sample_weight))
-    known = _additive_moments(model)
     if isinstance(X, Moments):
-        return _calibrated(_refit(model, known + X), [model]).with_units(model.inputs.units)
-    rows = in_units(labeled_rows(X, y, sample_weight), model.inputs.units)
+        updated = _refit(model, _additive_moments(model) + X)
+        return _calibrated(updated, [model]).with_units(model.inputs.units)
+    rows = labeled_rows(X, y, sample_weight).under("use" if model.takes_missing else None)
+    rows = in_units(rows, model.inputs.units)
     X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
-    source, step, notes = code_like(as_source(X, rows.y, rows.weights), model.inputs)
+    source = as_source(X, rows.y, rows.weights)
+    warn(rows.notes)
+    if _has_flags(model):
+        return _update_derived(model, source)
+    return reduce(_with_rows, _in_stages(model, source), model)
+
+
+def _in_stages(model: Model, source: Source) -> list[Source]:
+    """The rows to add, as the model's option `missing` has it.
+
+    Complete rows in memory go first, since only they can bring a new class or level.
+    """
+    if model.settings["missing"] == "drop":
+        count = rereadable(source).reduce(partial(_count_incomplete, model), operator.add)
+        if count:
+            warn([Note("dropped-rows", f"Left out {counted(count, 'row')} with missing values.")])
+            return [map_batches(source, partial(_complete, model))]
+    elif model.takes_missing and isinstance(source, Batch) and len(source):
+        incomplete = _is_incomplete(model, source)
+        if incomplete.any():
+            parts = source[np.flatnonzero(~incomplete)], source[np.flatnonzero(incomplete)]
+            return [part for part in parts if has_rows(part)] or [source]
+    return [source]
+
+
+def _is_incomplete(model: Model, batch: Batch) -> Array:
+    return is_incomplete(replace(batch, X=model.inputs.match(batch.X)))
+
+
+def _count_incomplete(model: Model, batch: Batch) -> int:
+    return int(_is_incomplete(model, batch).sum())
+
+
+def _complete(model: Model, batch: Batch) -> Batch:
+    return batch[np.flatnonzero(~_is_incomplete(model, batch))]
+
+
+def _with_rows(model: Model, source: Source) -> Model:
+    known = _additive_moments(model)
+    source, step, notes = code_like(source, model.inputs)
     warn(notes)
     added, sample = moments_and_sample(source, partial(_coded_moments, model, step, known.scatter))
     updated = _refit(model, known + added)
@@ -127,11 +166,9 @@ def _has_flags(model: Model) -> bool:
     return len(fixed) == 1 and isinstance(fixed[0], MissingFlags) and fixed[0].fill is None
 
 
-def _update_derived(model: Model, rows: LabeledRows) -> Model:
+def _update_derived(model: Model, source: Source) -> Model:
     """Add rows to the model of the derived features. It keeps its indicators and its levels."""
-    rows = in_units(rows, model.inputs.units)
-    X = model.inputs.select(rows.X) if rows.y is not None and not is_dask(rows.X) else rows.X
-    source = map_batches(as_source(X, rows.y, rows.weights), partial(_derived, model))
+    source = map_batches(source, partial(_derived, model))
     updated = update(model.without_preprocessing(), source)
     return replace(updated, inputs=model.inputs, preprocess=model.preprocess)
 
@@ -151,8 +188,8 @@ def _coded_moments(model: Model, step: Transform | None, scatter: Scatter, batch
     same_levels = step is None or step.outputs == model.derived
     if not (same_levels and np.isin(batch.y.decoded(), model.classes).all()):
         raise Unsupported(
-            "Missing cells are completed under the model, so incomplete rows cannot bring a new "
-            "class or level. Add the complete rows first, or fit all the rows together."
+            "Missing cells are completed under the model, so only complete rows can bring a new "
+            "class or level. Add such rows first, or fit all the rows together."
         )
     return expected_moments(model.classifier.gaussians(), model.classes, batch, scatter)
 

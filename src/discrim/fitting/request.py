@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from discrim.data.dataset import LabeledRows, Origin, as_source
+from discrim.data.identifiers import without_identifiers
 from discrim.data.sources import Batch, Source
-from discrim.errors import DataError
+from discrim.errors import DataError, Note
 from discrim.fitting.pipeline import fit_model
 from discrim.methods.task import needs_rows
 from discrim.model.model import Model
@@ -24,6 +25,8 @@ class FitRequest(NamedTuple):
     origin: Origin
     #: As for `Model.with_costs`.
     costs: Any = None
+    #: Warnings about the rows and columns that were left out.
+    notes: tuple[Note, ...] = ()
 
     @classmethod
     def of(
@@ -44,7 +47,8 @@ class FitRequest(NamedTuple):
             settings = as_settings(method, priors, **{**rows.options, **given})
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)
         check_source(settings, source)
-        return cls(settings, source, priors, rows.origin, costs)
+        source, notes = without_identifiers(rows, source, settings["categorical"] or ())
+        return cls(settings, source, priors, rows.origin, costs, rows.notes + notes)
 
     def seeded(self, seed: int) -> "FitRequest":
         """This request, with the seed of the folds if the method takes one."""
@@ -54,11 +58,8 @@ class FitRequest(NamedTuple):
 
     def fit(self) -> Model:
         """The model of all the rows. It raises no warnings."""
-        model = fit_model(
-            self.settings,
-            TrainingSet(self.source, check_labels=True, origin=self.origin),
-            self.priors,
-        )
+        data = TrainingSet(self.source, check_labels=True, origin=self.origin, notes=self.notes)
+        model = fit_model(self.settings, data, self.priors)
         check_rank(model)
         model = model.with_units(self.origin.units)
         return model if self.costs is None else model.with_costs(self.costs)

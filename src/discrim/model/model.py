@@ -30,6 +30,7 @@ from discrim.model.policy import DecisionPolicy
 from discrim.model.priors import as_costs, as_priors
 from discrim.model.summary import describe_model
 from discrim.moments import Moments
+from discrim.preprocessing.missing import complete_rows
 from discrim.rules.base import LinearRule, PolynomialRule, Rule
 from discrim.settings import Settings, prior_kind
 from discrim.util.arrays import AnyArray, Array, is_dask
@@ -466,7 +467,7 @@ class Model(Record, tag="Model"):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Held-out rows of every class.
+            Held-out rows of every class. If the fit allowed missing cells, the complete rows count.
         y : array-like of shape (n_samples,)
             Their labels.
 
@@ -483,6 +484,8 @@ class Model(Record, tag="Model"):
         """
         self.classifier.require("distances")
         batch = as_batch(self.design_matrix(X), y)
+        if len(batch) and (self.takes_missing or self.settings["missing"] == "drop"):
+            batch = complete_rows(batch)
         if not len(batch):
             raise no_rows()
         classes, codes, _ = encode(batch.y, batch.X)

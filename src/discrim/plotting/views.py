@@ -13,7 +13,7 @@ from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.schema import Schema
 from discrim.data.sources import as_batch
 from discrim.densities.gaussian import Gaussians
-from discrim.errors import DataError
+from discrim.errors import DataError, MissingValue
 from discrim.geometry.sections import CrossSection
 from discrim.model.fit_info import FitInfo
 from discrim.model.model import Model
@@ -229,7 +229,7 @@ def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> ProjectedRows:
     if X is None and y is not None:
         raise DataError("y labels the rows of X, so give X too.")
     matrix = view.model.design_matrix(np.empty((0, view.model.n_features)) if X is None else X)
-    matrix.check_all()
+    matrix = _completed(view.model, matrix)
     n, d = matrix.shape
     codes = np.full(n, -1) if y is None else _codes(view.model, matrix, y)
     chosen = np.arange(n)
@@ -241,6 +241,18 @@ def rows_in_view(view: View, X: Any, y: Any, most: int | None) -> ProjectedRows:
     blocks = gen_batches(len(chosen), max(1, (1 << 22) // d))
     points = [view.project(matrix.dense(chosen[block])) for block in blocks]
     return ProjectedRows(np.concatenate([view.means[:0], *points]), codes[chosen], n)
+
+
+def _completed(model: Model, matrix: Matrix) -> Matrix:
+    """The rows, with each missing cell at its expectation if the model's fit allowed for those."""
+    try:
+        matrix.check_all()
+    except MissingValue:
+        allowed = model.takes_missing or model.settings["missing"] == "drop"
+        if not (allowed and model.classifier.has("density")):
+            raise
+        return model.classifier.density("").observed().completed(matrix)
+    return matrix
 
 
 def _codes(model: Model, matrix: Matrix, y: Any) -> Array:

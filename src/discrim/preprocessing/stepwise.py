@@ -11,12 +11,14 @@ import numpy as np
 from discrim.covariance.estimation import estimate_gaussians
 from discrim.covariance.partial_f import FTests, canonical_eigenvalues, f_tests, to_remove
 from discrim.covariance.screening import FeatureVariances, screen_features
+from discrim.data.dataset import as_source, labeled_rows
+from discrim.data.identifiers import without_identifiers
 from discrim.data.matrix import EPSILON_64
 from discrim.data.schema import Schema, Transform
 from discrim.densities.gaussian import Gaussians
 from discrim.errors import DataError, warn
 from discrim.graph import Node, where
-from discrim.moments import Moments, check_two_classes
+from discrim.moments import Moments, check_two_classes, coded_moments
 from discrim.registry import integer
 from discrim.resampling.folds import TrainingSet
 from discrim.rules.arithmetic import squared_norms
@@ -107,7 +109,10 @@ def stepwise(
     """
     check_selection({"enter": enter, "remove": remove, "max_features": max_features})
     if not isinstance(X, Moments):
-        X = Moments.of(X, y, sample_weight, scatter="pooled")
+        rows = labeled_rows(X, y, sample_weight)
+        source, notes = without_identifiers(rows, as_source(rows.X, rows.y, rows.weights))
+        warn(rows.notes + notes)
+        X = coded_moments(source, "pooled")
     elif y is not None or sample_weight is not None:
         raise DataError("Moments hold no rows, so y and sample_weight do not apply.")
     check_two_classes(X)

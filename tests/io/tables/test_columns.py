@@ -113,14 +113,18 @@ def test_stray_cells_never_turn_a_numeric_column_into_text(read, rows):
 
 
 def test_a_column_that_starts_empty(read):
-    with pytest.warns(DataWarning, match="Most rows .* 'z'"):
-        table = read({"z": [None] * 70 + NOISE[70:].tolist()})
+    table = read({"z": [None] * 70 + NOISE[:50].tolist()})
+    assert discrim.fit(table, "lda", missing="use").moments.counts.sum() == N
+    for take_complete_rows in (tuple, lambda table: discrim.fit(table, "lda")):
+        with pytest.warns(DataWarning, match="Most rows .* 'z'"):
+            take_complete_rows(table)
     assert (table.features, table.n_missing, table.rows[0]) == (("x", "z"), 70, 72)
 
 
 def test_a_class_that_loses_every_row(read):
+    table = read({"z": [*NOISE[1:].tolist(), None], "kind": ["a"] * (N - 1) + ["c"]})
     with pytest.warns(DataWarning, match="No row is complete in class 'c'"):
-        read({"z": [*NOISE[1:].tolist(), None], "kind": ["a"] * (N - 1) + ["c"]})
+        tuple(table)
 
 
 def test_a_row_of_sums_that_has_no_name(read):

@@ -129,8 +129,9 @@ def test_auto_gets_every_row(tmp_path):
 def test_a_table_with_no_complete_row(tmp_path):
     frame = GAPS.with_columns(x=pl.when(pl.col("z").is_null()).then("x"), w=RNG.normal(size=N))
     path = written(frame, tmp_path / "t.csv")
+    table = read_table(path, "kind")
     with pytest.warns(discrim.DataWarning, match='Most rows .*`missing="use"`'):
-        table = read_table(path, "kind")
+        tuple(table)
     assert (len(table.X), len(table.with_incomplete.X)) == (0, N)
     with pytest.raises(DataError, match=r"No row is complete.*`missing"):
         fit_table(path, "kind", "lda")

@@ -1,16 +1,16 @@
 """What each column holds. The profiles of blocks add up, so decisions rest on every row."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from operator import add
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
+from discrim.data.integers import IntegerStats, Span, integer_stats
 from discrim.data.labels import Labels
+from discrim.data.predictors import is_identifier_name
 from discrim.io.tables.cells import Notation, Numbers, as_text, read_levels
 from discrim.io.tables.sheet import Block, Sheet
 from discrim.util.arrays import Array
@@ -29,83 +29,6 @@ MISSING_CODES = frozenset(
 #: A code is compared with at least this many values of its column.
 FEWEST_BESIDE_CODE = 10
 _HEAD_ROWS = 64
-
-_IDENTIFIER = re.compile(
-    r"(.* )?(id|uid|identifier)|id .*|unnamed 0|index level \d+"
-    r"|(sample|subject|patient|specimen|participant|record|case|row|obs|observation|serial)"
-    r"( ?(id|no|nr|num|number|index|code|#))?"
-)
-
-
-def name_words(name: str) -> str:
-    """A column's name as words in lower case: "patient id" for "PatientID" or "patient_id"."""
-    spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", name)
-    return " ".join(re.findall(r"[^\W_]+|#", spaced)).lower()
-
-
-def is_identifier_name(name: str) -> bool:
-    """Whether a name is that of an identifier of rows or subjects."""
-    return bool(_IDENTIFIER.fullmatch(name_words(name)))
-
-
-class WithinClassSteps(NamedTuple):
-    """The steps from a row to the next of the same class: counts, and their total length."""
-
-    pairs: int
-    rises: int
-    falls: int
-    length: float
-
-
-class Span(NamedTuple):
-    """The least and the greatest of some values, and how many they are."""
-
-    low: float
-    high: float
-    size: int
-
-    def joined(self, other: "Span") -> "Span":
-        """The span of both."""
-        return Span(min(self.low, other.low), max(self.high, other.high), self.size + other.size)
-
-
-@dataclass(frozen=True, slots=True)
-class IntegerStats:
-    """A column of whole numbers."""
-
-    span: Span
-    total: float
-    #: How many rows follow another, and how many of those are one more or one less, or are more.
-    pairs: int
-    ups: int
-    downs: int
-    rises: int
-    repeats: bool
-    within: WithinClassSteps
-    #: The span of each class. It is known only where no value repeats.
-    by_class: dict[str, Span]
-    #: The least and greatest number of characters, and whether any cell has a leading zero.
-    shortest: int = 0
-    longest: int = 0
-    padded: bool = False
-
-    def __add__(self, other: "IntegerStats") -> "IntegerStats":
-        shared = self.by_class.keys() & other.by_class.keys()
-        spans = {label: self.by_class[label].joined(other.by_class[label]) for label in shared}
-        return IntegerStats(
-            self.span.joined(other.span),
-            self.total + other.total,
-            self.pairs + other.pairs,
-            self.ups + other.ups,
-            self.downs + other.downs,
-            self.rises + other.rises,
-            self.repeats or other.repeats,
-            WithinClassSteps._make(map(add, self.within, other.within)),
-            self.by_class | other.by_class | spans,
-            min(self.shortest, other.shortest),
-            max(self.longest, other.longest),
-            self.padded or other.padded,
-        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -299,31 +222,8 @@ def _class_of_levels(levels: Labels, labels: Labels) -> dict[str, str] | None:
 def _integer_stats(
     values: Array, span: Span, cells: pl.Series, labels: Labels | None
 ) -> IntegerStats | None:
-    present = ~np.isnan(values)
-    values = values[present]
-    if not (span.low > -1e30 and span.high < 1e30 and np.array_equal(values, np.rint(values))):
-        return None
-    steps = np.diff(values)
-    ups, downs, rises = (int(np.count_nonzero(m)) for m in (steps == 1, steps == -1, steps > 0))
-    crowded = span.high - span.low + 1 < len(values)
-    repeats = bool(crowded or (rises < len(steps) and not np.diff(np.sort(values)).all()))
-    inner = steps[:0] if labels is None else steps[np.diff(labels.values[present]) == 0]
-    up, down = (int(np.count_nonzero(m)) for m in (inner > 0, inner < 0))
-    within = WithinClassSteps(len(inner), up, down, float(np.abs(inner).sum()))
-    by_class = {} if repeats or labels is None else _class_spans(values, labels[present])
-    stats = IntegerStats(
-        span, float(values.sum()), len(steps), ups, downs, rises, repeats, within, by_class
-    )
-    return _with_spelling(stats, cells) if cells.dtype == pl.String else stats
-
-
-def _class_spans(values: Array, labels: Labels) -> dict[str, Span]:
-    names = np.asarray(labels.dictionary)
-    lows, highs = np.full(len(names), np.inf), np.full(len(names), -np.inf)
-    np.minimum.at(lows, labels.values, values)
-    np.maximum.at(highs, labels.values, values)
-    spans = map(Span, lows, highs, np.bincount(labels.values, minlength=len(names)))
-    return {name: span for name, span in zip(names, spans, strict=True) if name and span.size}
+    stats = integer_stats(values, span, labels)
+    return _with_spelling(stats, cells) if stats and cells.dtype == pl.String else stats
 
 
 def _with_spelling(stats: IntegerStats, cells: pl.Series) -> IntegerStats:

@@ -156,10 +156,7 @@ def _fit(files: Files, settings: Settings, options: dict[str, Any]) -> Model:
     if files.small or settings.spec.needs_rows:
         features, *others = joined(all_rows(files))
         return fit(_InFiles(as_batch(features.for_model(), *others), files), **options)
-    try:
-        return fit(_InFiles(_Streamed.of(files), files), **options)
-    except _LateCategories:
-        return fit(_InFiles(_Streamed.of(files), files), **options)
+    return fit(_InFiles(_Streamed.of(files), files), **options)
 
 
 @dataclass(frozen=True)
@@ -181,26 +178,30 @@ def _row_numbers(rows: Rows) -> list[Array]:
     return [rows.block.rows]
 
 
-class _LateCategories(Exception):
-    """A fit took every column for numeric, as the first rows showed, and one proved categorical."""
-
-
 @dataclass(frozen=True)
 class _Streamed:
     """Files as a source of batches."""
 
     files: Files
+    #: Whether any column is categorical, or may yet prove to be.
     has_levels: bool
 
     @classmethod
     def of(cls, files: Files) -> "_Streamed":
-        return cls(files, bool(files.reader.schema.categorical))
+        return cls(files, bool(files.reader.schema.categorical) or files.reader.may_find_levels)
 
     def reduce(self, summarize: Callable[[Batch], T], combine: Callable[[T, T], T]) -> T:
         names = self.files.reader.roles.model_names
         summary = self.files.fold(partial(_summarize, summarize, names), combine)
-        if self.files.reader.schema.categorical and not self.has_levels:
-            raise _LateCategories
+        if (late := self.files.reader.schema.categorical) and not self.has_levels:
+            columns = listing("column", sorted(late))
+            raise DataError(
+                f"The first rows have no categories in {columns}, but later rows do. Name that in ",
+                Keyword("categorical"),
+                " or in ",
+                Keyword("exclude"),
+                ".",
+            )
         return summary
 
 

@@ -9,12 +9,12 @@ import polars as pl
 
 from discrim.data.dataset import Dataset, LabeledRows, Origin
 from discrim.data.labels import Labels
+from discrim.data.predictors import EMPTY
 from discrim.data.schema import Schema
-from discrim.errors import warn
+from discrim.errors import Note, warn
 from discrim.io.tables.cells import as_text
 from discrim.io.tables.features import concatenate_features
 from discrim.io.tables.opening import Paths, Progress
-from discrim.io.tables.predictors import EMPTY
 from discrim.io.tables.roles import Column, ColumnList, ColumnSpec
 from discrim.io.tables.sheet import Layout
 from discrim.io.tables.table_profile import RowCounts
@@ -59,10 +59,14 @@ class Table(Dataset):
     notes: tuple[str, ...]
     #: The table with the rows that lack some number as well, or None if there are no such rows.
     with_incomplete: "Table | None" = None
+    #: The warnings for whoever takes the complete rows and leaves the others.
+    _warnings: tuple[Note, ...] = ()
 
     def _labeled_rows(self) -> LabeledRows:
         origin = Origin(self.label, self.notes, self.id_column or "file row", self.ids.take)
-        rows = LabeledRows(self.X, self.y, self.weights, self.groups, origin=origin)
+        rows = LabeledRows(
+            self.X, self.y, self.weights, self.groups, origin=origin, notes=self._warnings
+        )
         if self.with_incomplete is None:
             return rows
         return rows._replace(with_incomplete=self.with_incomplete._labeled_rows())
@@ -143,11 +147,13 @@ def read_table(
     with training_files(path, spec, Layout(**layout), missing or "use", progress=progress) as files:
         parts = all_rows(files)
     table, counts = _table(files, parts, files.counts), files.counts
-    if missing is None and files.profile.complete.n_kept < counts.n_kept:
-        counts = files.profile.complete
-        parts = [part.where(part.X.complete) for part in parts]
-        table = replace(_table(files, parts, counts), with_incomplete=table)
-    warn(files.profile.warnings(counts, files.reader.schema, files.reader.roles))
+    profile, roles = files.profile, files.reader.roles
+    warnings = profile.warnings(counts, files.reader.schema, roles)
+    if missing is None and profile.complete.n_kept < counts.n_kept:
+        complete = _table(files, [part.where(part.X.complete) for part in parts], profile.complete)
+        deferred = [w for w in profile.row_warnings(profile.complete, roles) if w not in warnings]
+        table = replace(complete, with_incomplete=table, _warnings=tuple(deferred))
+    warn(warnings)
     return table
 
 

@@ -5,14 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from discrim.data.predictors import COUNTERS
 from discrim.data.schema import Schema
 from discrim.errors import DataError, Keyword, Note
 from discrim.io.tables.cells import folded
 from discrim.io.tables.column_profile import ColumnProfile
 from discrim.io.tables.predictors import (
-    COUNTS,
-    ORDERED,
-    SERIAL,
     TEXT,
     is_categorical,
     marks_subjects,
@@ -253,13 +251,12 @@ def _left_out(roles: ResolvedColumns, profiles: Mapping[str, ColumnProfile]) -> 
             reasons[name] = TEXT  # A model without names takes only numbers.
         elif reason := reason_to_leave_out(name, profiles[name], unnamed=name in roles.unnamed):
             reasons[name] = reason
-    if roles.groups is None:
-        subjects = [n for n in (*undecided, *roles.spare) if marks_subjects(n, profiles[n])]
+    subjects = [n for n in (*undecided, *roles.spare) if marks_subjects(n, profiles[n])]
+    reasons |= {name: "marks subjects" for name in subjects if name in undecided}
+    if subjects and roles.groups is None:
         # Where one such column is nested in another, the coarser holds out more.
-        subjects.sort(key=lambda name: _n_levels(profiles[name]))
-        reasons |= {name: "marks subjects" for name in subjects if name in undecided}
-        reasons |= dict.fromkeys(subjects[:1], GROUPS)
-    counters = [name for name, why in reasons.items() if why in (COUNTS, ORDERED, SERIAL)]
+        reasons[min(subjects, key=lambda name: _n_levels(profiles[name]))] = GROUPS
+    counters = [name for name, why in reasons.items() if why in COUNTERS]
     if len(counters) == 1 and reasons.keys() >= set(roles.candidates):
         del reasons[counters[0]]  # It is all that there is to classify by.
     return reasons

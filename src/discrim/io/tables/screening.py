@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from discrim.data.integers import Span
 from discrim.data.levels import EMPTY, OTHER
 from discrim.errors import Note
-from discrim.io.tables.column_profile import FEWEST_BESIDE_CODE, MISSING_CODES, Span, extremes
+from discrim.io.tables.column_profile import FEWEST_BESIDE_CODE, MISSING_CODES, extremes
 from discrim.io.tables.features import Features
 from discrim.model.model import Model
 from discrim.util.arrays import Array

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from discrim.data.labels import Labels
+from discrim.data.predictors import FEWEST_COUNTED
 from discrim.errors import DataError, Keyword, Note, Part
 from discrim.io.tables.cells import MARKS, as_text
 from discrim.io.tables.column_profile import ColumnProfile
-from discrim.io.tables.predictors import FEWEST_COUNTED
 from discrim.io.tables.roles import ResolvedColumns, TableSchema, missing_marks_notes
 from discrim.io.tables.sheet import Block, Sheet
 from discrim.util.arrays import Array
@@ -142,11 +142,7 @@ class TableProfile:
             # Single letters in both cases are codes, and are meant to differ.
             words = [level for level in (levels and levels.counts) or () if len(level) > 1]
             warnings += case_warnings(words, name)
-        if counts.n_kept and (lost := sorted(self.labels.keys() - counts.labels)):
-            text = f"No row is complete in {listing('class', lost)}, so none was used."
-            warnings.append(Note("class-lost", text, subjects=lost))
-        if counts.n_missing > counts.n_kept:
-            warnings.append(_most_rows_warning(counts, roles))
+        warnings += self.row_warnings(counts, roles)
         rising = [name for name in schema.numeric if _always_rises(self.columns[name])]
         if rising and not roles.chosen:
             text = (
@@ -156,13 +152,23 @@ class TableProfile:
             warnings.append(Note("rising-column", text, Keyword("exclude"), ".", subjects=rising))
         return warnings
 
+    def row_warnings(self, counts: RowCounts, roles: ResolvedColumns) -> list[Note]:
+        """Warnings about the rows that `counts` leaves out."""
+        warnings = []
+        if counts.n_kept and (lost := sorted(self.labels.keys() - counts.labels)):
+            text = f"No row is complete in {listing('class', lost)}, so none was used."
+            warnings.append(Note("class-lost", text, subjects=lost))
+        if counts.n_missing > counts.n_kept:
+            warnings.append(_most_rows_warning(counts, roles))
+        return warnings
+
 
 def _always_rises(profile: ColumnProfile) -> bool:
     stats = profile.integers
     return stats is not None and stats.rises == stats.pairs >= FEWEST_COUNTED // 2
 
 
-def _most_rows_warning(counts: RowCounts, roles: ResolvedColumns) -> str:
+def _most_rows_warning(counts: RowCounts, roles: ResolvedColumns) -> Note:
     name, count = counts.lacking.most_common(1)[0]
     remedy: list[Part] = ["use ", Keyword("missing", "use"), ", or leave that column out with "]
     remedy.append(Keyword("exclude"))

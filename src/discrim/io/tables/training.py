@@ -30,6 +30,7 @@ from discrim.io.tables.opening import (
     report,
     total_bytes,
 )
+from discrim.io.tables.predictors import may_prove_categorical
 from discrim.io.tables.roles import ColumnSpec, ResolvedColumns, TableSchema, infer_schema
 from discrim.io.tables.sheet import Block, Layout, Sheet
 from discrim.io.tables.table_profile import RowCounts, TableProfile, check_sums, totals_row
@@ -96,6 +97,8 @@ class Reader:
     schema: TableSchema = field(default_factory=TableSchema)
     #: Once every row has confirmed the schema, the features that hold nothing but plain numbers.
     confirmed: frozenset[str] | None = None
+    #: Whether later rows may show a column to be categorical.
+    may_find_levels: bool = False
 
     @classmethod
     def start(
@@ -109,7 +112,10 @@ class Reader:
         first = Block(block.frame[:_FIRST_ROWS], block.rows[:_FIRST_ROWS])
         profile, _ = reader._read(sheet, first)
         spare = tuple(name for name in roles.spare if profile.columns[name].levels)
-        return replace(reader, roles=replace(roles, spare=spare)).revised(profile)
+        untyped = [name for name in roles.candidates if first.frame[name].dtype == pl.String]
+        undecided = any(may_prove_categorical(name, profile.columns[name]) for name in untyped)
+        roles = replace(roles, spare=spare)
+        return replace(reader, roles=roles, may_find_levels=undecided).revised(profile)
 
     def revised(self, profile: TableProfile) -> "Reader":
         """This reader, with the schema that the profile supports."""
