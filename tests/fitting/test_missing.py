@@ -173,8 +173,10 @@ def test_merged_and_updated_fits_come_close_to_the_fit_of_all_rows():
     for joined in (discrim.merge([first, second]), discrim.update(first, X[1500:], y[1500:])):
         assert_allclose(joined.means, whole.means, atol=0.03)
         assert np.mean(joined.predict(X) == whole.predict(X)) > 0.98
+    assert len(discrim.update(first, X, y + 1).classes) == len(first.classes) + 1
+    holes = np.isnan(X).any(axis=1)
     with pytest.raises(discrim.DataError, match="new class"):
-        discrim.update(first, X, y + 1)
+        discrim.update(first, X[holes], y[holes] + 1)
 
 
 def test_filled_rows_have_the_statuses_of_marginalized_ones():

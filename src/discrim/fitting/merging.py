@@ -10,7 +10,7 @@ import numpy as np
 
 from discrim.data.categories import code_like
 from discrim.data.dataset import as_source, in_units, labeled_rows
-from discrim.data.schema import Transform
+from discrim.data.schema import Schema, Transform
 from discrim.data.sources import Batch, Source, has_rows, map_batches, rereadable
 from discrim.data.units import Units, conversions
 from discrim.errors import DataError, Keyword, MissingValue, Note, Unsupported, warn
@@ -115,7 +115,10 @@ def update(model: Any, X: Any, y: Any = None, *, sample_weight: Any = None) -> M
     warn(rows.notes)
     if _has_flags(model):
         return _update_derived(model, source)
-    return reduce(_with_rows, _in_stages(model, source), model)
+    updated = model
+    for stage in _in_stages(model, source):
+        updated = _with_rows(updated, stage)
+    return updated
 
 
 def _in_stages(model: Model, source: Source) -> list[Source]:
@@ -137,7 +140,7 @@ def _in_stages(model: Model, source: Source) -> list[Source]:
 
 
 def _is_incomplete(model: Model, batch: Batch) -> Array:
-    return is_incomplete(replace(batch, X=model.inputs.match(batch.X)))
+    return is_incomplete(_matched(model, batch))
 
 
 def _count_incomplete(model: Model, batch: Batch) -> int:
@@ -150,14 +153,27 @@ def _complete(model: Model, batch: Batch) -> Batch:
 
 def _with_rows(model: Model, source: Source) -> Model:
     known = _additive_moments(model)
+    step: Transform | None
     source, step, notes = code_like(source, model.inputs)
     warn(notes)
+    if step is not None and _has_no_new_level(step.inputs, model.inputs):
+        # Rows that lack some levels still need the model's indicators, to be completed under it.
+        source, step = map_batches(source, partial(_matched, model)), model.preprocess[0]
     added, sample = moments_and_sample(source, partial(_coded_moments, model, step, known.scatter))
     updated = _refit(model, known + added)
     sample = replace(sample, X=updated.design_matrix(sample.X))
     if updated.takes_missing and updated.classifier.has("density"):
         sample = replace(sample, X=updated.classifier.density("").observed().completed(sample.X))
     return _calibrated(updated, [model], (added, sample)).with_units(model.inputs.units)
+
+
+def _has_no_new_level(new: Schema, known: Schema) -> bool:
+    pairs = zip(new.levels or (), known.levels or (), strict=True)
+    return all(set(found or ()) <= set(levels or ()) for found, levels in pairs)
+
+
+def _matched(model: Model, batch: Batch) -> Batch:
+    return replace(batch, X=model.inputs.match(batch.X))
 
 
 def _has_flags(model: Model) -> bool:
