@@ -62,3 +62,10 @@ def test_weights_do_not_make_an_identifier_repeat():
     frame = NOISE.assign(tag=[f"t{i}" for i in range(N)])
     with pytest.warns(DataWarning, match="'tag': mostly unique"):
         assert discrim.fit(frame, Y, "lda", sample_weight=np.full(N, 3)).features == ("x", "z")
+
+
+def test_a_position_in_categorical_counts_the_identifier_too():
+    frame = NOISE.assign(ring=RING, code=RNG.integers(3, size=N))
+    with pytest.warns(DataWarning, match="column 'ring'"):
+        inputs = discrim.fit(frame, Y, "lda", categorical=[3]).inputs
+    assert (inputs.features, inputs.levels) == (("x", "z", "code"), (None, None, ("0", "1", "2")))

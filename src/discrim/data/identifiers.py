@@ -55,9 +55,7 @@ def without_identifiers(
         return rows, ()
     reasons, subjects = _identifiers(rows, suspects)
     kept = [j for j in range(len(names)) if j not in reasons and j not in subjects]
-    # Positions in `categorical` must keep their meaning.
-    last_position = max((j for j in categorical if not isinstance(j, str)), default=-1)
-    if len(kept) in (0, len(names)) or last_position > min([*reasons, *subjects]):
+    if len(kept) in (0, len(names)):
         return rows, ()
     notes = [_serial_note(names[j], reason) for j, reason in reasons.items()]
     # Where one such column is nested in another, the coarser holds out more.

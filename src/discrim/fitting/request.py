@@ -47,7 +47,14 @@ class FitRequest(NamedTuple):
             settings = as_settings(method, priors, **{**rows.options, **given})
         source = as_source(rows.X, rows.y, rows.weights, rows.groups)
         check_source(settings, source)
-        source, notes = without_identifiers(rows, source, settings["categorical"] or ())
+        categorical, names = settings["categorical"] or (), _column_names(source)
+        source, notes = without_identifiers(rows, source, categorical)
+        if notes and categorical:
+            # Positions would shift with the columns that were left out.
+            by_position = dict(enumerate(names))
+            settings = settings.with_options(
+                categorical=[by_position.get(c, c) for c in categorical]
+            )
         return cls(settings, source, priors, rows.origin, costs, rows.notes + notes)
 
     def seeded(self, seed: int) -> "FitRequest":
@@ -63,6 +70,10 @@ class FitRequest(NamedTuple):
         check_rank(model)
         model = model.with_units(self.origin.units)
         return model if self.costs is None else model.with_costs(self.costs)
+
+
+def _column_names(source: Source) -> tuple[str, ...]:
+    return (source.X.names or ()) if isinstance(source, Batch) else ()
 
 
 def method_and_labels(y: Any, method: str) -> tuple[Any, str]:
