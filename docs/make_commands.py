@@ -80,9 +80,9 @@ def table(parameters: list[Any]) -> str:
 
 
 def escape(text: str) -> str:
-    """Help text as Markdown, with flags set as code."""
+    """Help text as Markdown, with flags and quoted values set as code."""
     text = re.sub(r"[\\*<|$]", r"\\\g<0>", text)
-    return re.sub(r"(?<![\w-])--?[a-z][a-z-]*", r"`\g<0>`", text)
+    return re.sub(r'(?<![\w-])--?[a-z][a-z-]*|"[^"]*"', r"`\g<0>`", text)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ class Separability(Frozen):
 
     classes: Array
     priors: Array
-    #: B = ⅛ δᵀΣ⁻¹δ + ½ ln(|Σ| / √(|Σ_a| |Σ_b|)), where Σ is the mean of the two covariances.
+    #: B = ⅛ δᵀΣ⁻¹δ + ½ ln(det Σ / √(det Σ_a det Σ_b)), where Σ is the mean of the two covariances.
     bhattacharyya: Array
     #: D, the sum of the two Kullback–Leibler divergences.
     divergence: Array
