@@ -91,7 +91,7 @@ def test_measures_match_scikit_learn(n_classes, weighted):
 def test_the_interval_of_many_classes_is_the_jackknifes():
     found = discrim.cross_validate(*blobs(25, 2, apart=0.7), "lda")
     areas = np.array([replace(found, weights=1.0 * (np.arange(75) != i)).auc for i in range(75)])
-    variance = sum(24 * areas[found.truth == k].var() for k in range(3))
+    variance = sum(24 * areas[found.y_true == k].var() for k in range(3))
     assert np.ptp(found.auc_interval) == pytest.approx(2 * 1.959964 * variance**0.5)
 
 

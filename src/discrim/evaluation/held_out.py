@@ -72,32 +72,15 @@ class CrossValidator:
             self.settings = self.settings.with_options(calibrate=None)
         self.rows, self.test_indices = rows_in_memory(request.source), test_indices
         self.scatter: Scatter = "diagonal" if spec.tune else self.settings.scatter
-        data = TrainingSet(self.rows, check_labels=True)
         self.imputation = COMPLETE
-        try:
-            self.moments = data.moments(self.scatter)
-        except MissingValue:
-            if self.settings["missing"] not in ("use", "drop"):
-                raise
-            if self.settings["missing"] == "drop":
-                self.rows = rows_in_memory(complete_rows(self.rows))
-                data = replace(data, source=self.rows)
-            else:
-                self.imputation = _LeftToEachFit()
-            self.moments = replace(data, imputation=self.imputation).moments(self.scatter)
+        self.moments = self._first_pass()
         check_two_classes(self.moments)
         #: The fit to all the rows, unless it would have to be tuned, calibrated or preprocessed.
         self.model = None
-        if (
-            not (spec.tune or self.settings["calibrate"] or self.settings.steps)
-            and self.imputation is COMPLETE
-        ):
-            self.model = fit_model(
-                self.settings,
-                replace(data, known_moments=self.moments),
-                request.priors,
-                typicality=False,
-            )
+        is_costly = spec.tune or self.settings["calibrate"] or self.settings.steps
+        if not is_costly and self.imputation is COMPLETE:
+            data = TrainingSet(self.rows, self.moments, check_labels=True)
+            self.model = fit_model(self.settings, data, request.priors, typicality=False)
             check_rank(self.model)
         priors = "equal" if self.settings.priors == "equal" else request.priors
         self.priors = as_priors(priors, self.moments.classes, self.moments.weights)
@@ -106,6 +89,20 @@ class CrossValidator:
             if not spec.has_probabilities:
                 raise Unsupported(f"{self.settings} has no probabilities to weigh costs by.")
             self.costs = as_costs(request.costs, self.moments.classes)
+
+    def _first_pass(self) -> Moments:
+        """The moments. Incomplete rows are dropped here, or left for each fit to complete."""
+        data = TrainingSet(self.rows, check_labels=True)
+        try:
+            return data.moments(self.scatter)
+        except MissingValue:
+            if self.settings["missing"] not in ("use", "drop"):
+                raise
+        if self.settings["missing"] == "drop":
+            self.rows = rows_in_memory(complete_rows(self.rows))
+        else:
+            self.imputation = _LeftToEachFit()
+        return replace(data, source=self.rows, imputation=self.imputation).moments(self.scatter)
 
     @cached_property
     def units(self) -> Array | None:
@@ -121,12 +118,8 @@ class CrossValidator:
             assignment = stratified_folds(replace(rows, groups=Labels(self.units)), n_folds, seed)
         if (n_folds := int(assignment.max()) + 1) < 2:
             raise self._one_group()
-        found, priors = self._room("C"), None if self.settings.priors == "shares" else self.priors
-        self._refit(
-            found,
-            Folds(rows, assignment, n_folds, self.scatter, imputation=self.imputation),
-            priors,
-        )
+        found, priors = self._empty_predictions("C"), None if self.settings.priors == "shares" else self.priors
+        self._refit(found, assignment, n_folds, priors)
         scheme = f"{n_folds:,}-fold cross-validation"
         return self._evaluation(
             found, scheme if rows.groups is None else f"{scheme} by {unit}", assignment
@@ -151,7 +144,7 @@ class CrossValidator:
         if downdate and self.units is not None:
             return self._leave_copies_out(self.units, most_refits)
         # The closed forms give their scores class by class, so "F" spares a transposition.
-        found = self._room("F" if downdate and not downdate.by_class else "C")
+        found = self._empty_predictions("F" if downdate and not downdate.by_class else "C")
         pending = self._downdate(found, downdate) if downdate else np.arange(len(found.index))
         if len(pending):
             units = np.arange(len(self.rows)) if self.units is None else self.units
@@ -161,11 +154,7 @@ class CrossValidator:
             if grouped and not np.ptp(units):
                 raise self._one_group()
             assignment = np.where(np.isin(units, held), np.searchsorted(held, units), NO_FOLD)
-            self._refit(
-                found,
-                Folds(self.rows, assignment, len(held), self.scatter, imputation=self.imputation),
-                self.priors,
-            )
+            self._refit(found, assignment, len(held), self.priors)
         return self._evaluation(found, self._leave_one_out_scheme)
 
     @property
@@ -198,7 +187,7 @@ class CrossValidator:
             f"All rows are in one {self.origin.group}, so none can be held out. Give at least two."
         )
 
-    def _room(self, order: Literal["C", "F"]) -> "_Predictions":
+    def _empty_predictions(self, order: Literal["C", "F"]) -> "_Predictions":
         n, n_classes = len(self._tested(self.rows.y.values)), len(self.priors)
         found = _Predictions(np.zeros(n, np.int32))
         if self.settings.spec.has_probabilities:
@@ -207,7 +196,7 @@ class CrossValidator:
             found.posterior = np.zeros((n, n_classes), order=order)
         return found
 
-    def _refit(self, found: "_Predictions", folds: Folds, priors: Array | None) -> None:
+    def _refit(self, found: "_Predictions", assignment: Array, n_folds: int, priors: Array | None) -> None:
         """Predict each fold's rows. Those of a class that its training set lacks are errors."""
         lost = np.zeros(len(self.priors), dtype=bool)
 
@@ -232,7 +221,8 @@ class CrossValidator:
             found.store(places, fold.positions, *_labels_and_posteriors(model, X))
             return True
 
-        if len(folds.map(predict, threads=False)) < folds.n_folds:
+        folds = Folds(self.rows, assignment, n_folds, self.scatter, imputation=self.imputation)
+        if len(folds.map(predict, threads=False)) < n_folds:
             raise no_rows()
         if lost.any():
             classes = self.moments.classes[lost]
@@ -286,7 +276,7 @@ class CrossValidator:
         return Evaluation(
             classes=self.moments.classes,
             scheme=scheme,
-            truth=self._tested(self.rows.y.values).copy(),
+            y_true=self._tested(self.rows.y.values).copy(),
             index=found.index,
             posterior=found.posterior,
             weights=None if weights is None else weights.copy(),

@@ -55,7 +55,7 @@ class Evaluation(Frozen):
     #: How rows were held out, in words.
     scheme: str
     #: The position in `classes` of each row's true class. Meaningless at a weight of zero.
-    truth: Array
+    y_true: Array
     #: The position in `classes` of each row's predicted class.
     index: Array
     #: The n × K held-out probabilities, or None for a rule that has none.
@@ -88,12 +88,12 @@ class Evaluation(Frozen):
     @property
     def n_rows(self) -> int:
         """How many rows were evaluated. Those of weight zero are not among them."""
-        return len(self.truth) if self.weights is None else int(np.count_nonzero(self.weights))
+        return len(self.y_true) if self.weights is None else int(np.count_nonzero(self.weights))
 
     @cached_property
     def misclassified(self) -> Array:
         """The numbers, from 0, of the rows that were predicted wrongly, but for weights of 0."""
-        wrong = np.flatnonzero(self.index != self.truth)
+        wrong = np.flatnonzero(self.index != self.y_true)
         return wrong if self.weights is None else wrong[self.weights[wrong] > 0]
 
     @cached_property
@@ -101,7 +101,7 @@ class Evaluation(Frozen):
         """K × K counts, with the true class down the rows and the predicted one across."""
         n_classes = len(self.classes)
         check_memory(8.0 * n_classes**2, "The confusion matrix", "Use recall and precision.")
-        cells = self.truth.astype(np.intp) * n_classes + self.index
+        cells = self.y_true.astype(np.intp) * n_classes + self.index
         return np.bincount(cells, self.weights, n_classes**2).reshape(n_classes, n_classes)
 
     @property
@@ -113,7 +113,7 @@ class Evaluation(Frozen):
     @property
     def interval(self) -> tuple[float, float]:
         """Wilson's 95% interval for the accuracy, widened where errors cluster in groups."""
-        return self.design.proportion(self.index == self.truth)[1:]
+        return self.design.proportion(self.index == self.y_true)[1:]
 
     @property
     def recall(self) -> Array:
@@ -129,15 +129,15 @@ class Evaluation(Frozen):
     def predictive_values(self) -> Array:
         """The precision of each class where the classes occur by the `priors`."""
         weights, n_classes = self.population_weights, len(self.classes)
-        right = np.where(self.index == self.truth, weights, 0)
+        right = np.where(self.index == self.y_true, weights, 0)
         return _fractions(*(np.bincount(self.index, part, n_classes) for part in (right, weights)))
 
     @property
     def expected_cost(self) -> float:
         """The mean cost of a decision, under the `priors`. Without `costs`, an error costs 1."""
         if self.costs is None:
-            return self._expectation(self.index != self.truth)
-        return self._expectation(self.costs[self.truth, self.index])
+            return self._expectation(self.index != self.y_true)
+        return self._expectation(self.costs[self.y_true, self.index])
 
     @property
     def balanced_accuracy(self) -> float:
@@ -156,29 +156,29 @@ class Evaluation(Frozen):
         """κ in units of its standard error if predictions were unrelated to the truth (Fleiss)."""
         actual, predicted = (part / part.sum() for part in self._margins[:2])
         chance = float(actual @ predicted)
-        n, _ = self.design.effective_size(self.index == self.truth)
+        n, _ = self.design.effective_size(self.index == self.y_true)
         variance = (chance + chance**2 - (actual * predicted) @ (actual + predicted)) / n
         return float((self.accuracy - chance) / variance**0.5) if variance > 1e-15 else 0.0
 
     @property
     def auc(self) -> float:
         """The area under the ROC curve. For more classes, Hand and Till's mean over their pairs."""
-        return area_under_curve(self.placements, self.truth, self.design).value
+        return area_under_curve(self.placements, self.y_true, self.design).value
 
     @property
     def auc_interval(self) -> tuple[float, float]:
         """DeLong's 95% interval for the AUC, widened where rows cluster in groups."""
-        return area_under_curve(self.placements, self.truth, self.design)[1:]
+        return area_under_curve(self.placements, self.y_true, self.design)[1:]
 
     @property
     def auc_z(self) -> float:
         """How many standard errors the AUC lies above ½, which is chance."""
-        return z_against_chance(self.placements, self.truth, self.design)
+        return z_against_chance(self.placements, self.y_true, self.design)
 
     @property
     def log_loss(self) -> float:
         """The mean of −ln P(true class), under the `priors`. P is taken as at least 2.2e-16."""
-        own = self._probabilities("log loss")[np.arange(len(self.truth)), self.truth]
+        own = self._probabilities("log loss")[np.arange(len(self.y_true)), self.y_true]
         return self._expectation(-np.log(np.maximum(own, np.finfo(np.float64).eps)))
 
     @property
@@ -188,7 +188,7 @@ class Evaluation(Frozen):
         As in scikit-learn, it is that of one class if there are two, and else the sum over all.
         """
         posterior = self._probabilities("Brier score")
-        own = posterior[np.arange(len(self.truth)), self.truth]
+        own = posterior[np.arange(len(self.y_true)), self.y_true]
         total = self._expectation(np.vecdot(posterior, posterior) - 2 * own + 1)
         return total / 2 if len(self.classes) == 2 else total
 
@@ -214,7 +214,7 @@ class Evaluation(Frozen):
         """
         k = self._positive(positive)
         probabilities = self._probabilities("ROC curve")[:, k]
-        return roc_curve(probabilities, self.truth == k, self.design.weights)
+        return roc_curve(probabilities, self.y_true == k, self.design.weights)
 
     def precision_recall(self, positive: Any = None) -> PrecisionRecallCurve:
         """Compute the precision–recall curve of the held-out probabilities, under the `priors`.
@@ -236,9 +236,9 @@ class Evaluation(Frozen):
         0.5 1.0
         """
         k = self._positive(positive)
-        prevalence = self._expectation(self.truth == k)
+        prevalence = self._expectation(self.y_true == k)
         weights = self.population_weights if 0 < prevalence < 1 else self.design.weights
-        curve = roc_curve(self._probabilities("curve")[:, k], self.truth == k, weights)
+        curve = roc_curve(self._probabilities("curve")[:, k], self.y_true == k, weights)
         return precision_recall_curve(curve, prevalence)
 
     def diagnosis(self, positive: Any = None) -> Diagnosis:
@@ -307,7 +307,7 @@ class Evaluation(Frozen):
         if costs is not None:
             check_one_criterion(["costs", *(n for n, v in criterion._asdict().items() if v)])
             criterion = CutoffCriterion(threshold=costs_threshold(as_costs(costs, self.classes), k))
-        rows = self._probabilities("cutoff")[:, k], self.truth == k, self.design.weights
+        rows = self._probabilities("cutoff")[:, k], self.y_true == k, self.design.weights
         called = cross_fitted_calls(criterion, *rows, self._cutoff_folds())
         chosen = criterion.choose(roc_curve(*rows))
         return Cutoff(
@@ -331,7 +331,7 @@ class Evaluation(Frozen):
     @cached_property
     def design(self) -> SampleDesign:
         """The rows' weights and groups, from which intervals follow."""
-        weights = np.ones(len(self.truth)) if self.weights is None else self.weights
+        weights = np.ones(len(self.y_true)) if self.weights is None else self.weights
         return SampleDesign(weights, self.groups)
 
     @cached_property
@@ -341,14 +341,14 @@ class Evaluation(Frozen):
             return self.design.weights
         totals = self._margins[0]
         factors = self.priors / np.where(totals > 0, totals, np.inf)
-        return np.asarray(self.design.weights * factors[self.truth])
+        return np.asarray(self.design.weights * factors[self.y_true])
 
     @cached_property
     def placements(self) -> Array:
         """Each row's contribution to the AUC."""
         if np.count_nonzero(self._margins[0]) < 2:
             raise Unsupported("The AUC needs held-out rows of two classes.")
-        return placement_values(self._probabilities("AUC"), self.truth, self.design.weights)
+        return placement_values(self._probabilities("AUC"), self.y_true, self.design.weights)
 
     @property
     def has_ranking(self) -> bool:
@@ -385,26 +385,26 @@ class Evaluation(Frozen):
 
     def _diagnosis(self, k: int, called: Array) -> dict[str, Any]:
         prior = None if self.priors is None else float(self.priors[k])
-        measures = diagnostic_measures(self.truth == k, called, self.design, prior)
+        measures = diagnostic_measures(self.y_true == k, called, self.design, prior)
         return {"positive": self.classes.tolist()[k], **measures}
 
     def _cutoff_folds(self) -> Array:
         """The folds, or else each class's groups or rows dealt among a few."""
         if self.folds is not None:
             return self.folds
-        units = np.arange(len(self.truth)) if self.groups is None else self.groups
+        units = np.arange(len(self.y_true)) if self.groups is None else self.groups
         _, first, units = np.unique(units, return_index=True, return_inverse=True)
-        ranks = np.argsort(np.argsort(self.truth[first], kind="stable"))
+        ranks = np.argsort(np.argsort(self.y_true[first], kind="stable"))
         return np.asarray(ranks[units] % _CUTOFF_FOLDS)
 
     @cached_property
     def _margins(self) -> tuple[Array, Array, Array]:
         """For each class: its rows, the predictions of it, and those that were right."""
-        n_classes, right = len(self.classes), self.index == self.truth
+        n_classes, right = len(self.classes), self.index == self.y_true
         return (
-            np.bincount(self.truth, self.weights, n_classes),
+            np.bincount(self.y_true, self.weights, n_classes),
             np.bincount(self.index, self.weights, n_classes),
-            np.bincount(self.truth, np.where(right, self.design.weights, 0), n_classes),
+            np.bincount(self.y_true, np.where(right, self.design.weights, 0), n_classes),
         )
 
 

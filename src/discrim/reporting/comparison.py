@@ -15,7 +15,7 @@ _LINEAR = ("minimum-distance", "diagonal", "lda")
 _FLEXIBLE = "flexible"
 _IN_REMOTE_SENSING = {"lda": "Mahalanobis", "qda": "maximum likelihood"}
 #: The most rows, features and classes at which `flexible` is cross-validated as a rival.
-_AFFORDABLE = 10_000, 400, 30
+_MOST_ROWS, _MOST_FEATURES, _MOST_CLASSES = 10_000, 400, 30
 #: With fewer rows than this for each class, the comparison could show nothing.
 _FEWEST_IN_CLASS = 10
 #: A gain is clear at this many standard errors. There are two measures, so it is the 1% level.
@@ -28,35 +28,32 @@ _LEAST_AUC_GAIN = 0.01
 
 def models(context: ReportContext) -> Section:
     """Held-out measures of the report's own method and its rivals."""
-    tuned, own = context.settings.spec.tune, context.model.settings
-    name = (
-        f"{context.settings}, which chose {own}" if context.settings.method != own.method else own
-    )
-    results = {str(name): context.evaluation}
+    asked, own = context.settings, context.model.settings
+    name = str(own) if asked.method == own.method else f"{asked}, which chose {own}"
+    results = {name: context.evaluation}
+    is_linear = context.model.classifier.score_rule.linear() is not None
+    linear = [context.evaluation] if is_linear else []
     text = ["Each model is evaluated on rows that it did not see. The first is this report's."]
-    if tuned:
+    if asked.spec.tune:
         text.append("It was tuned anew inside each fold, so its accuracy allows for the tuning.")
     for method in _CLASSICAL:
         if (settings := context.rival_settings(method)) is None:
             text.append(f"{method} is passed over: it is too costly for data of this size.")
-        elif settings != context.settings:
-            results[_rival_name(context, method)] = context.evaluate(settings)
+        elif settings != asked:
+            results[_rival_name(context, method)] = result = context.evaluate(settings)
+            if method in _LINEAR:
+                linear.append(result)
     flexible = context.evaluation if own.method == _FLEXIBLE else _flexible_rival(context)
     if flexible is None:
         return Section(text, [_table(results)], {"linearity": None})
     if flexible is not context.evaluation:
         results[_FLEXIBLE] = flexible
-    linear = [result for name, result in results.items() if name.split()[0] in _LINEAR]
-    if context.model.classifier.score_rule.linear() is not None:
-        linear.append(context.evaluation)
     return Section(text, [_table(results)], {"linearity": _linearity(flexible, linear, results)})
 
 
 def _flexible_rival(context: ReportContext) -> Evaluation | None:
     n, (n_classes, d) = len(context.counted), context.candidates.means.shape
-    affordable = all(
-        size <= most for size, most in zip((n, d, n_classes), _AFFORDABLE, strict=True)
-    )
+    affordable = n <= _MOST_ROWS and d <= _MOST_FEATURES and n_classes <= _MOST_CLASSES
     if not affordable or n < _FEWEST_IN_CLASS * n_classes or context.univariate_tests is None:
         return None
     settings = context.rival_settings(_FLEXIBLE)
@@ -96,8 +93,8 @@ def _linearity(
 
 def _gain_in_accuracy(first: Evaluation, second: Evaluation, z: float = 0) -> IntervalEstimate:
     """With a paired interval: at 95%, or of z standard errors."""
-    gains = (first.index == first.truth).astype(float) - (second.index == second.truth)
-    error = first.design.variance(gains, np.zeros_like(first.truth)) ** 0.5
+    gains = (first.index == first.y_true).astype(float) - (second.index == second.y_true)
+    error = first.design.variance(gains, np.zeros_like(first.y_true)) ** 0.5
     gain, margin = first.accuracy - second.accuracy, max(z, first.design.quantile) * error
     return IntervalEstimate(gain, gain - margin, gain + margin)
 
@@ -113,7 +110,7 @@ def _advantage(candidate: Evaluation, rivals: list[Evaluation]) -> str | None:
         return None
     best = max(ranked, key=lambda result: result.auc)
     gains = candidate.placements - best.placements
-    gain, variance = mean_over_classes(gains, candidate.truth, candidate.design)
+    gain, variance = mean_over_classes(gains, candidate.y_true, candidate.design)
     if gain > max(_CLEAR_GAIN * variance**0.5, _LEAST_AUC_GAIN):
         return f"an AUC of {candidate.auc:.3f} against {best.auc:.3f}"
     return None

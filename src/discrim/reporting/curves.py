@@ -37,7 +37,7 @@ def score_histograms(
     assert result.posterior is not None
     k = class_positions(result.classes, [positive])[0]
     ax, scores = _axes(figure), _log_odds(result.posterior[:, k])
-    handles = class_histograms(ax, scores, result.truth, class_colors(2), result.weights)
+    handles = class_histograms(ax, scores, result.y_true, class_colors(2), result.weights)
     labels = [shortened(label, 16) for label in result.classes]
     if threshold is not None:
         handles.append(ax.axvline(float(_log_odds(threshold)), color=_INK, linewidth=1.2))
@@ -86,10 +86,10 @@ def calibration(result: Evaluation, positive: Any, figure: "Figure") -> None:
     """Bins of equal size: of the positive class's probability, or else of the likeliest's."""
     assert result.posterior is not None
     if positive is None:
-        p, outcomes = result.posterior.max(axis=1), result.posterior.argmax(axis=1) == result.truth
+        p, outcomes = result.posterior.max(axis=1), result.posterior.argmax(axis=1) == result.y_true
     else:
         k = class_positions(result.classes, [positive])[0]
-        p, outcomes = result.posterior[:, k], result.truth == k
+        p, outcomes = result.posterior[:, k], result.y_true == k
     weights = result.population_weights
     counted = np.flatnonzero(weights)
     n_bins = int(np.clip(len(counted) // _LEAST_IN_BIN, 2, _MOST_BINS))

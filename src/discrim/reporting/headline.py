@@ -56,7 +56,7 @@ def _separation(context: ReportContext) -> float:
 
 def _accuracy(context: ReportContext) -> str:
     result = context.evaluation
-    sizes, (low, high) = np.bincount(result.truth, result.weights), result.interval
+    sizes, (low, high) = np.bincount(result.y_true, result.weights), result.interval
     return (
         f"{percent(result.accuracy)} of {context.origin.row}s were classified correctly by a model "
         f"that had not seen them (95% interval {percent(low)} to {percent(high)}; "
@@ -80,7 +80,7 @@ def _under_priors_and_costs(context: ReportContext) -> list[str]:
             f"Where the classes occur as the priors say, the accuracy would be {percent(accuracy)}."
         )
     if result.costs is not None:
-        shares = np.bincount(result.truth, result.population_weights, len(result.classes))
+        shares = np.bincount(result.y_true, result.population_weights, len(result.classes))
         constant = (shares @ result.costs).min() / shares.sum()
         sentences.append(
             f"The expected cost of a decision is {result.expected_cost:,.4g}, against "
@@ -120,7 +120,7 @@ def _rare_class(context: ReportContext) -> str:
 def confusions(result: Evaluation) -> tuple[Array, Array, Array]:
     """True class, predicted class and count of each kind of error, the commonest first."""
     wrong, n_classes = result.misclassified, len(result.classes)
-    cells = result.truth[wrong].astype(np.int64) * n_classes + result.index[wrong]
+    cells = result.y_true[wrong].astype(np.int64) * n_classes + result.index[wrong]
     cells, kinds = np.unique(cells, return_inverse=True)
     counts = np.bincount(kinds, None if result.weights is None else result.weights[wrong])
     order = np.argsort(-counts, kind="stable")

@@ -134,7 +134,7 @@ def _row_columns(context: ReportContext, places: Array) -> list[TableColumn]:
     ids = origin.ids(places if test_indices is None else test_indices[places])
     return [
         TableColumn(origin.id_heading, ids, "text"),
-        TableColumn("true", result.classes[result.truth[places]], "class"),
+        TableColumn("true", result.classes[result.y_true[places]], "class"),
         TableColumn("predicted", result.classes[result.index[places]], "class"),
     ]
 
@@ -142,7 +142,7 @@ def _row_columns(context: ReportContext, places: Array) -> list[TableColumn]:
 def predictions(context: ReportContext) -> ReportTable:
     """Each row's held-out prediction."""
     result = context.evaluation
-    columns = _row_columns(context, np.arange(len(result.truth)))
+    columns = _row_columns(context, np.arange(len(result.y_true)))
     if result.posterior is not None:
         columns += columns_of([f"p_{label}" for label in result.classes], result.posterior, ".3f")
     if result.weights is not None:

@@ -54,7 +54,8 @@ def _is_spectrum(context: ReportContext) -> bool:
     X = context.batch.X
     rows = X.dense(np.arange(0, X.shape[0], 1 + X.shape[0] * X.shape[1] // (1 << 20)))
     with np.errstate(invalid="ignore", divide="ignore"):
-        rows = np.nan_to_num(rows - np.nanmean(rows, axis=0))
+        # np.nanmean would warn of an empty column, whatever the error state.
+        rows = np.nan_to_num(rows - np.nansum(rows, axis=0) / np.isfinite(rows).sum(axis=0))
         rows /= np.linalg.norm(rows, axis=0)
     correlations = np.vecdot(rows.T[1:], rows.T[:-1])
     return bool(np.mean(correlations > _NEIGHBOR_CORRELATION) > 0.5)

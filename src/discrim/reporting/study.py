@@ -14,9 +14,7 @@ from discrim.evaluation.validation import check_folds
 from discrim.fitting.request import FitRequest, method_and_labels
 from discrim.preprocessing.missing import is_incomplete
 from discrim.registry import one_of, real
-from discrim.reporting import (
-    performance,
-)
+from discrim.reporting import performance
 from discrim.reporting.context import ReportContext
 from discrim.reporting.document import Report
 from discrim.reporting.headline import headline
