@@ -256,3 +256,11 @@ def test_importances_follow_the_columns_of_the_frame(preprocess, names):
     importances = estimator.fit(frame.set_axis(names, axis=1), y).feature_importances_
     assert set(np.argsort(importances)[-2:]) == {1, 4}
     assert importances.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("missing", [None, "use"])
+def test_the_coefficients_give_the_decision_function(missing):
+    y = np.arange(90) % 3
+    X = np.random.default_rng(0).normal(size=(90, 4)) + y[:, None] ** 2
+    fitted = discrim.LinearDiscriminant(missing=missing).fit(X, y)
+    assert_allclose(fitted.decision_function(X), X @ fitted.coef_.T + fitted.intercept_, atol=1e-9)

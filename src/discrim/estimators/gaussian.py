@@ -199,7 +199,10 @@ class LinearDiscriminant(Projects, LinearCoefficients, BayesClassifier):
 
     def _linear(self) -> LinearRule:
         """The rule about the prior-weighted mean, as scikit-learn has it, if that is accurate."""
-        return super()._linear().prepared(_about_the_mean, self.model_.estimate, self.model_.policy)
+        rule, model = super()._linear(), self.model_
+        if model.takes_missing:  # Its scores are the model's own.
+            return rule
+        return rule.prepared(_about_the_mean, model.estimate, model.policy)
 
     def _scores(self, model: Model, X: Any) -> AnyArray:
         plain = not is_dask(X) and not model.takes_missing

@@ -118,7 +118,10 @@ class CrossValidator:
             assignment = stratified_folds(replace(rows, groups=Labels(self.units)), n_folds, seed)
         if (n_folds := int(assignment.max()) + 1) < 2:
             raise self._one_group()
-        found, priors = self._empty_predictions("C"), None if self.settings.priors == "shares" else self.priors
+        found, priors = (
+            self._empty_predictions("C"),
+            None if self.settings.priors == "shares" else self.priors,
+        )
         self._refit(found, assignment, n_folds, priors)
         scheme = f"{n_folds:,}-fold cross-validation"
         return self._evaluation(
@@ -196,7 +199,9 @@ class CrossValidator:
             found.posterior = np.zeros((n, n_classes), order=order)
         return found
 
-    def _refit(self, found: "_Predictions", assignment: Array, n_folds: int, priors: Array | None) -> None:
+    def _refit(
+        self, found: "_Predictions", assignment: Array, n_folds: int, priors: Array | None
+    ) -> None:
         """Predict each fold's rows. Those of a class that its training set lacks are errors."""
         lost = np.zeros(len(self.priors), dtype=bool)
 
