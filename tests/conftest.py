@@ -31,4 +31,4 @@ def backend(request, monkeypatch):
 @pytest.fixture
 def classical_rivals(monkeypatch):
     """Reports leave out their comparison with `flexible`, which takes most of their time."""
-    monkeypatch.setattr("discrim.reporting.comparison._AFFORDABLE", (0, 0, 0))
+    monkeypatch.setattr("discrim.reporting.comparison._MOST_ROWS", 0)

@@ -199,6 +199,11 @@ class Method:
     #: From the options that were given, to the fields above that they change.
     variant: Callable[[Mapping[str, Any]], dict[str, Any]] = lambda options: {}
 
+    @property
+    def chooses_method(self) -> bool:
+        """Whether tuning chooses among other methods, and not only among this one's options."""
+        return self.fit is None
+
 
 _BAYES = ("priors", "unbiased", "robust")
 _UNSHRUNK = "evaluation.downdates:unshrunk"

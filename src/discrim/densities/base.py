@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias, cast
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from discrim.errors import Unsupported
 from discrim.graph import Node
 from discrim.rules.base import LinearRule, Rule
 from discrim.rules.quadratic import QuadraticRule
-from discrim.util.arrays import AnyArray, Array
+from discrim.util.arrays import AnyArray, Array, namespace
 from discrim.util.limits import check_memory
 from discrim.util.records import Frozen, Record
 
@@ -131,8 +131,11 @@ class Estimate(Record, ABC):
         return None
 
     def distances(self, X: Matrix, dtype: type = np.float64) -> AnyArray:
-        """The n × K distances. An estimate with distances overrides this or `distance_rule`."""
-        return compute_scores(cast(Rule, self.distance_rule()), X, Output.DISTANCES, dtype)
+        """The n × K distances. Override this, `squared_distances` or `distance_rule`."""
+        if (rule := self.distance_rule()) is not None:
+            return compute_scores(rule, X, Output.DISTANCES, dtype)
+        xp = namespace(squared := self.squared_distances(X))
+        return xp.astype(xp.sqrt(squared), getattr(xp, dtype.__name__), copy=False)
 
     def squared_distances(self, X: Matrix) -> AnyArray:
         """The squares of `distances`."""

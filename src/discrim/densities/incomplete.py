@@ -202,9 +202,6 @@ class ObservedGaussians(Density):
             np.maximum(self._measuring.mahalanobis(replace(X, values=filled)) - reductions, 0)
         )
 
-    def distances(self, X: Matrix, dtype: type = np.float64) -> Array:
-        return np.sqrt(self.squared_distances(X)).astype(dtype, copy=False)
-
     def log_densities(self, X: Matrix) -> Array:
         filled, reductions, log_determinants = self._conditioning.marginalize(rows := X.dense())
         constants = np.isnan(rows[:, self.used]).sum(axis=1, keepdims=True) * np.log(2 * np.pi)

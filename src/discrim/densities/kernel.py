@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -61,16 +61,14 @@ class KernelMachine(Estimate, tag="KernelMachine"):
         return self.functions.projected(center, axes), machine
 
     def squared_distances(self, X: Matrix) -> AnyArray:
-        return _beside(X, self._nearest(X))
-
-    def _nearest(self, X: Matrix) -> Array:
         result = np.empty((X.shape[0], len(self.means)))
         starts = np.cumsum(self.prototype_counts) - self.prototype_counts
         for rows in gen_batches(len(result), 512):
             X.check(values := X.dense(rows), range(rows.start, rows.stop))
             z = self.functions.normal_scores.standardized(values)
             result[rows] = np.minimum.reduceat(squared_distances(z, self.prototypes), starts, 1)
-        return np.maximum(result, LEAST_SQUARED_DISTANCE)
+        result = np.maximum(result, LEAST_SQUARED_DISTANCE)
+        return to_device_like(result, X.values) if on_device(X.values) else result
 
     def lower(self, x: Node) -> Node:
         z = self.functions.normal_scores.lower_standardized(x)
@@ -79,9 +77,6 @@ class KernelMachine(Estimate, tag="KernelMachine"):
         members = np.cumsum(counts, 0) - counts + np.minimum(np.arange(counts.max()), counts - 1)
         closeness = -(z - self.prototypes).square().sum()
         return (-closeness.take(members).max()).clip(LEAST_SQUARED_DISTANCE)
-
-    def distances(self, X: Matrix, dtype: Any = np.float64) -> AnyArray:
-        return _beside(X, np.sqrt(self._nearest(X)).astype(dtype))
 
     def describe(self) -> list[str]:
         sizes = [len(self.prototypes), *(len(e.centers) for e in self.functions.expansions)]
@@ -103,8 +98,3 @@ class _CanonicalMachine(Estimate):
 
     def canonical(self) -> Canonical:
         return Canonical(self.functions.center, np.eye(len(self.variances)), self.variances)
-
-
-def _beside(X: Matrix, values: Array) -> AnyArray:
-    """Results from the host, on the device of the rows."""
-    return to_device_like(values, X.values) if on_device(X.values) else values

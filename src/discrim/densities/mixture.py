@@ -72,10 +72,6 @@ class Mixtures(Density, tag="Mixtures"):
         xp = namespace(each)
         return xp.stack([xp.min(each[:, a:b], axis=1) for a, b in pairwise(self.edges)]).T
 
-    def distances(self, X: Matrix, dtype: type = np.float64) -> AnyArray:
-        xp = namespace(squared := self.squared_distances(X))
-        return xp.astype(xp.sqrt(squared), getattr(xp, dtype.__name__), copy=False)
-
     def lower(self, x: Node) -> Node:
         negated = (-self.components.lower(x)).named("negated_distances")
         return -concatenate([negated.take(range(a, b)).max() for a, b in pairwise(self.edges)])

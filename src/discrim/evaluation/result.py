@@ -29,6 +29,8 @@ from discrim.evaluation.roc import (
     z_against_chance,
 )
 from discrim.model.priors import as_costs
+from discrim.resampling.splitter import dealt_folds
+from discrim.resampling.strata import with_class_totals
 from discrim.util.arrays import Array
 from discrim.util.limits import check_memory
 from discrim.util.records import Frozen
@@ -339,9 +341,7 @@ class Evaluation(Frozen):
         """Weights of the rows under which the classes occur by the `priors`."""
         if self.priors is None:
             return self.design.weights
-        totals = self._margins[0]
-        factors = self.priors / np.where(totals > 0, totals, np.inf)
-        return np.asarray(self.design.weights * factors[self.y_true])
+        return with_class_totals(self.design.weights, self.y_true, self.priors)
 
     @cached_property
     def placements(self) -> Array:
@@ -394,8 +394,7 @@ class Evaluation(Frozen):
             return self.folds
         units = np.arange(len(self.y_true)) if self.groups is None else self.groups
         _, first, units = np.unique(units, return_index=True, return_inverse=True)
-        ranks = np.argsort(np.argsort(self.y_true[first], kind="stable"))
-        return np.asarray(ranks[units] % _CUTOFF_FOLDS)
+        return np.asarray(dealt_folds(self.y_true[first], _CUTOFF_FOLDS)[units])
 
     @cached_property
     def _margins(self) -> tuple[Array, Array, Array]:

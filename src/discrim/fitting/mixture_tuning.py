@@ -20,7 +20,8 @@ from discrim.model.model import Model
 from discrim.model.priors import as_priors, log_of
 from discrim.moments import Moments, check_two_classes
 from discrim.resampling.folds import Fold, TrainingSet
-from discrim.resampling.iteration import class_sample, iterate
+from discrim.resampling.iteration import iterate
+from discrim.resampling.strata import class_sample, with_class_totals
 from discrim.rules.arithmetic import squared_norms
 from discrim.rules.posterior import softmax
 from discrim.settings import Settings
@@ -142,9 +143,7 @@ def _trial(states: list[MixtureEM], splits: list[_Split], priors: Array) -> _Tri
         parts.append(np.full((len(split.codes), len(priors)), -np.inf))
         parts[-1][:, split.positions] = compute_scores(rule, split.X)
     scores, (codes, weights) = np.concatenate(parts), _held_out(splits)
-    weights = (
-        weights * (priors / np.maximum(np.bincount(codes, weights, len(priors)), 1e-300))[codes]
-    )
+    weights = with_class_totals(weights, codes, priors)
     weights /= weights.sum() or 1
     residuals = softmax(scores.copy())
     residuals[np.arange(len(codes)), codes] -= 1

@@ -101,7 +101,8 @@ def scatter_choice(settings: Settings) -> ScatterChoice:
 
 
 def _scatter_for(settings: Settings, n: int, d: int, n_classes: int) -> Scatter:
-    own = settings.spec.scatter if settings.spec.fit else affordable_scatter(n, d, n_classes)
+    spec = settings.spec
+    own = affordable_scatter(n, d, n_classes) if spec.chooses_method else spec.scatter
     return most_scatter(own, *(step.scatter for step in settings.steps))
 
 

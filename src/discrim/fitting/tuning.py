@@ -57,7 +57,7 @@ def tune(settings: Settings, data: TrainingSet, priors: Any) -> Model:
     moments, folds = data.moments("diagonal"), data.require_folds()
     check_two_classes(moments)
     allowed = budget(moments, len(folds.rows))
-    if settings.method == "auto" and folds.rows.groups is None:
+    if settings.spec.chooses_method and folds.rows.groups is None:
         folds = replace(folds, n_used=allowed.n_folds)
     search = _Search(settings, folds, as_priors(priors, moments.classes, moments.weights))
     if (trials := search.run(moments, allowed) if _has_enough_rows(moments) else None) is None:
@@ -86,7 +86,7 @@ class _Search:
     def run(self, moments: Moments, allowed: Budget) -> _Trials | None:
         """Try the candidates. None if no fold can be scored."""
         settings = self.settings
-        if settings.method == "rda":
+        if not settings.spec.chooses_method:
             poolings = POOLINGS if settings.pooling is None else (settings.pooling,)
             if settings.shrinkage is not None:
                 return self._try((), [_Point(pooling, settings.shrinkage) for pooling in poolings])
@@ -226,7 +226,7 @@ def _settings_at(settings: Settings, point: _Point) -> Settings:
     pooling, shrinkage, isotropic = point
     if isotropic:
         return settings.with_options("isotropic", seed=None)
-    if settings.method == "rda" or 0 < pooling < 1:
+    if not settings.spec.chooses_method or 0 < pooling < 1:
         return settings.with_options("rda", pooling=pooling, shrinkage=shrinkage, seed=None)
     if shrinkage == 1:
         return settings.with_options("diagonal" if pooling else "naive-bayes", seed=None)
@@ -241,7 +241,7 @@ def _untuned(settings: Settings, data: TrainingSet, priors: Any) -> Model:
     pooling = 1.0 if settings.pooling is None else settings.pooling
     default: Shrinkage = "auto" if moments.has_scatter("pooled") else 1.0
     point = _Point(pooling, default if settings.shrinkage is None else settings.shrinkage)
-    if settings.method == "auto" and not _has_enough_rows(moments) and _has_one_unit(moments):
+    if settings.spec.chooses_method and not _has_enough_rows(moments) and _has_one_unit(moments):
         point = _Point(1.0, 1.0, isotropic=True)
     model = fit_fixed(_settings_at(settings, point), data, priors)
     text = f"There are too few rows or groups to cross-validate, so {model.settings} was fitted."

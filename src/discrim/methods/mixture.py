@@ -8,7 +8,7 @@ small component borrows its shape, none can collapse, and a large one is left as
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,9 +27,10 @@ from discrim.model.model import Model
 from discrim.moments import Moments, batch_moments, sum_moments
 from discrim.preprocessing.expectation import expected_moments
 from discrim.registry import Scatter
-from discrim.resampling.iteration import class_codes, class_members, class_sample, iterate
+from discrim.resampling.iteration import iterate
+from discrim.resampling.strata import class_codes, class_members, class_sample
 from discrim.rules.base import Rule
-from discrim.rules.factors import Diagonal, Factors, Triangular
+from discrim.rules.factors import Diagonal, Triangular
 from discrim.util.arrays import Array
 from discrim.util.threads import parallel_map
 
@@ -77,11 +78,8 @@ class MixtureEM:
         values = sample.X.dense()
         values = np.where(np.isnan(values), whole.means[codes], values)
         points = (values - whole.means[codes])[:, columns.used] / np.sqrt(variances)
-        labels, weights, rng = (
-            codes * n_components,
-            row_weights(sample),
-            np.random.default_rng(seed),
-        )
+        labels, weights = codes * n_components, row_weights(sample)
+        rng = np.random.default_rng(seed)
         for rows in class_members(codes, len(whole.classes)):
             count = min(n_components, max(1, len(rows) // 5))
             labels[rows] += k_means(points[rows], weights[rows], count, rng)
@@ -98,6 +96,10 @@ class MixtureEM:
     @cached_property
     def components(self) -> Gaussians:
         """The Gaussians of all classes."""
+        return Gaussians(self.moments.means, self.used, self._factors, self.moments.weights)
+
+    @cached_property
+    def _factors(self) -> Diagonal | Triangular:
         moments, used, size = self.moments, self.used, self.prior.size
         shrinkage = max(self.prior.shrinkage, _LEAST_SHRINKAGE)
         # Each row counts once, whatever the units of the weights.
@@ -109,10 +111,9 @@ class MixtureEM:
         pooled = scatters.sum(axis=0) / moments.weights.sum()
         totals = scale * scatters + size * ((1 - shrinkage) * pooled + shrinkage * target)
         covariances = (totals.T / (scale * moments.weights + size)).T
-        factors: Factors = (
+        return (
             Diagonal(covariances**-0.5) if moments.matrices is None else Triangular.of(covariances)
         )
-        return Gaussians(moments.means, used, factors, moments.weights)
 
     @cached_property
     def mixtures(self) -> Mixtures:
@@ -167,15 +168,9 @@ class MixtureEM:
     @cached_property
     def _by_class(self) -> list[Gaussians]:
         """The components of each class."""
-        whole, factors = self.components, self.components.factors
-        kind = Diagonal if isinstance(factors, Diagonal) else Triangular
-        stack = (
-            factors.scales if isinstance(factors, Diagonal) else cast(Triangular, factors).matrices
-        )
-        return [
-            Gaussians(whole.means[a:b], whole.used, kind(stack[a:b]), whole.weights[a:b])
-            for a, b in pairwise(self.mixtures.edges)
-        ]
+        runs = (slice(*ends) for ends in pairwise(self.mixtures.edges))
+        means, weights = self.moments.means, self.moments.weights
+        return [Gaussians(means[s], self.used, self._factors.take(s), weights[s]) for s in runs]
 
     def maximization(self, moments: Moments) -> "MixtureEM":
         """The next state. A component that no row belongs to is gone."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from discrim.model.policy import ProbabilityCalibration
+from discrim.resampling.strata import with_class_totals
 from discrim.util.arrays import Array
 
 #: The values of 1 / c that are tried, from a temperature alone to a nearly logarithmic map.
@@ -62,7 +63,7 @@ def _held_out_rows(scores: Array, codes: Array, weights: Array | None, priors: A
     usable &= (weights > 0) & (np.isfinite(scores).sum(axis=1) > 1)
     scores, codes, weights = scores[usable], codes[usable], weights[usable]
     size = max(weights.sum(), len(weights))
-    weights = weights * priors[codes] / np.bincount(codes, weights)[codes]
+    weights = with_class_totals(weights, codes, priors)
     gaps = np.minimum(scores.max(axis=1) - scores.T, _LARGEST_GAP, dtype=np.float64, order="C")
     is_own = np.arange(len(priors))[:, None] == codes
     own, rival = gaps[codes, np.arange(len(codes))], np.where(is_own, np.inf, gaps).min(axis=0)

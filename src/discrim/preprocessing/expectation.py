@@ -15,7 +15,7 @@ from discrim.densities.gaussian import Gaussians
 from discrim.moments import Moments, add_moments, batch_moments, sum_moments
 from discrim.registry import Scatter
 from discrim.resampling.folds import Imputation
-from discrim.resampling.iteration import class_codes, class_members
+from discrim.resampling.strata import class_codes, class_members
 from discrim.util.arrays import Array
 from discrim.util.threads import parallel_map
 

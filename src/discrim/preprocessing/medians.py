@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from discrim.resampling.iteration import class_members
+from discrim.resampling.strata import class_members
 from discrim.util.arrays import Array
 
 #: The standard deviation of a Gaussian, over its median absolute deviation.

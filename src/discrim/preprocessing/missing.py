@@ -20,7 +20,8 @@ from discrim.errors import Note
 from discrim.graph import Node, concatenate, where
 from discrim.preprocessing.expectation import LEAST_SHRINKAGE, Imputer
 from discrim.resampling.folds import TrainingSet
-from discrim.resampling.iteration import class_codes, class_members, class_sample, iterate
+from discrim.resampling.iteration import iterate
+from discrim.resampling.strata import class_codes, class_members, class_sample
 from discrim.rules.factors import Diagonal
 from discrim.rules.posterior import softmax
 from discrim.settings import Settings

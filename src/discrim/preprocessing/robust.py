@@ -17,7 +17,8 @@ from discrim.errors import Keyword, Unsupported
 from discrim.preprocessing.expectation import Imputer
 from discrim.preprocessing.medians import MAD_TO_SD, class_medians
 from discrim.resampling.folds import TrainingSet
-from discrim.resampling.iteration import class_codes, class_sample, iterate, positions_where
+from discrim.resampling.iteration import iterate
+from discrim.resampling.strata import class_codes, class_sample
 from discrim.rules.factors import Diagonal
 from discrim.settings import Settings
 from discrim.util.arrays import Array
@@ -79,6 +80,10 @@ class _Screen:
         masks = parallel_map(of_block, gen_batches(len(batch), size), uses_blas=True)
         return np.asarray(np.concatenate(masks) & (weights > 0))
 
+    def outlier_positions(self, batch: Batch) -> tuple[int, Array]:
+        """The length of a batch, and the positions of its outliers."""
+        return len(batch), np.flatnonzero(self.outliers(batch))
+
     def reweighted(self, batch: Batch) -> Batch:
         """The batch with no weight on its outliers."""
         return replace(batch, weights=np.where(self.outliers(batch), 0, row_weights(batch)))
@@ -97,9 +102,13 @@ def reweight(settings: Settings, data: TrainingSet) -> TrainingSet:
     if isinstance(source, Batch) and isinstance(reweighted, Batch):
         outliers = np.flatnonzero(row_weights(reweighted) < row_weights(source))
     else:
-        outliers = positions_where(source, screen.outliers)
+        _, outliers = source.reduce(screen.outlier_positions, _appended)
     info = data.info | {"outliers": outliers}
     return replace(data, source=reweighted, known_moments=None, folds=None, info=info)
+
+
+def _appended(a: tuple[int, Array], b: tuple[int, Array]) -> tuple[int, Array]:
+    return a[0] + b[0], np.append(a[1], a[0] + b[1])
 
 
 def _quota(n_classes: int, d: int) -> int:

@@ -19,7 +19,7 @@ from discrim.errors import Keyword, Note
 from discrim.moments import Moments
 from discrim.preprocessing.medians import class_medians
 from discrim.resampling.folds import TrainingSet
-from discrim.resampling.iteration import class_sample
+from discrim.resampling.strata import class_sample
 from discrim.util.arrays import Array, is_sparse
 from discrim.util.text import columns_named, counted
 

@@ -113,9 +113,9 @@ def stratified_folds(batch: Batch, n_folds: int, seed: int, *, whole_rows: bool 
     if batch.groups is None:
         units, first, tied = _distinct_rows(batch, encoded)
     else:
-        _, units, first = encode(batch.groups, batch.X, "group")
-        tied = np.zeros(len(first), dtype=bool)
+        units = encode(batch.groups, batch.X, "group").codes
         first = _row_of_first_class(units, encoded.codes, batch.weights)
+        tied = np.zeros(len(first), dtype=bool)
     weights = np.bincount(units, batch.weights)
     if whole_rows and len(rows := np.flatnonzero(tied[units])):
         units[rows] = len(first) + np.arange(len(rows))
@@ -123,10 +123,17 @@ def stratified_folds(batch: Batch, n_folds: int, seed: int, *, whole_rows: bool 
         weights = np.bincount(units, batch.weights)
         tied = np.zeros(len(first), dtype=bool)
     order = np.random.default_rng(seed).permutation(np.flatnonzero((weights > 0) & ~tied))
-    order = order[rows_by_class(encoded.codes[first[order]], None, len(encoded.classes), order)[0]]
     folds = np.where(tied, EVERY_FOLD, 0)
-    folds[order] = np.arange(len(order)) % n_folds
+    folds[order] = dealt_folds(encoded.codes[first[order]], n_folds)
     return folds[units]
+
+
+def dealt_folds(codes: Array, n_folds: int) -> Array:
+    """The fold of each row, if they are dealt among the folds in turn, class by class."""
+    order, _ = rows_by_class(codes, None, int(codes.max(initial=0)) + 1, codes)
+    folds = np.empty(len(codes), np.intp)
+    folds[order] = np.arange(len(codes)) % n_folds
+    return folds
 
 
 def _row_of_first_class(units: Array, codes: Array, weights: Array | None) -> Array:

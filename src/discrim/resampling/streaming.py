@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from discrim.backends.encoding import encode, with_class_codes
-from discrim.data.labels import Labels, search_classes
+from discrim.data.labels import Labels
 from discrim.data.matrix import Matrix
 from discrim.data.sources import Batch, Source, concatenate_batches, has_rows, row_weights
 from discrim.errors import DataError
@@ -26,6 +26,7 @@ from discrim.resampling.splitter import (
     split_tied_hashes,
     stratified_folds,
 )
+from discrim.resampling.strata import class_codes
 from discrim.util.arrays import Array, is_sparse, to_host
 
 N_FOLDS = 5
@@ -55,7 +56,7 @@ def with_folds(data: TrainingSet, scatter: ScatterChoice, seed: int) -> Training
 def with_sample(data: TrainingSet, scatter: Scatter, seed: int) -> TrainingSet:
     """The training set, ready to give a sample, or with its folds if its rows have groups."""
     assert data.source is not None
-    choice = partial(_constant, scatter)
+    choice = partial(constant_scatter, scatter)
     if isinstance(data.source, Batch):
         return data if data.source.groups is None else with_folds(data, choice, seed)
     summarize = partial(_summarize_any, scatter, seed, data.imputation)
@@ -67,7 +68,8 @@ def with_sample(data: TrainingSet, scatter: Scatter, seed: int) -> TrainingSet:
     return replace(data, known_moments=moments, folds=replace(folds, imputation=data.imputation))
 
 
-def _constant(scatter: Scatter, n: int, d: int, n_classes: int) -> Scatter:
+def constant_scatter(scatter: Scatter, n: int, d: int, n_classes: int) -> Scatter:
+    """With its first argument bound, the `ScatterChoice` that ignores the sizes."""
     return scatter
 
 
@@ -77,7 +79,7 @@ def _summarize_any(
     """Whether a stream has groups is known only once it is read."""
     if batch.groups is None:
         return SampleSummary.of(partial(imputation.moments, scatter=scatter), batch)
-    return _summarize(batch, partial(_constant, scatter), seed, imputation)
+    return _summarize(batch, partial(constant_scatter, scatter), seed, imputation)
 
 
 def _join(
@@ -112,10 +114,7 @@ def _folds(
     rows: Batch, moments: Moments, assignment: Array, parts: list[Moments | None] | None = None
 ) -> Folds:
     """Folds whose labels are positions among the classes of `moments`."""
-    classes, codes, _ = encode(rows.y, rows.X)
-    # The rows of a class that has no weight may take any position, as they count for nothing.
-    positions = search_classes(moments.classes, classes).clip(max=len(moments.classes) - 1)
-    rows = replace(rows, y=Labels(positions[codes], moments.classes))
+    rows = replace(rows, y=Labels(class_codes(rows, moments.classes), moments.classes))
     return Folds(rows, assignment, N_FOLDS, moments.scatter, parts)
 
 

@@ -95,6 +95,10 @@ class Diagonal(Factors, tag="Diagonal"):
     def log_determinants(self) -> Array:
         return np.asarray(-2 * np.log(self.scales).sum(axis=1))
 
+    def take(self, which: slice) -> "Diagonal":
+        """Some of the stack."""
+        return Diagonal(self.scales[which])
+
     def marginal(self, columns: Array) -> "Diagonal":
         return Diagonal(self.scales[:, columns])
 
@@ -148,6 +152,10 @@ class Triangular(Factors, tag="Triangular"):
 
     def log_determinants(self) -> Array:
         return np.asarray(-2 * np.log(self.matrices.diagonal(0, 1, 2)).sum(axis=1))
+
+    def take(self, which: slice) -> "Triangular":
+        """Some of the stack."""
+        return Triangular(self.matrices[which])
 
     def marginal(self, columns: Array) -> "Triangular":
         return self.combined(np.eye(self.matrices.shape[1])[:, columns])

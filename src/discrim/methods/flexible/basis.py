@@ -10,8 +10,6 @@ from functools import cache
 
 import numpy as np
 
-from discrim.backends.encoding import encode
-from discrim.data.labels import search_classes
 from discrim.data.matrix import gen_batches
 from discrim.data.sources import Batch, row_weights
 from discrim.methods.flexible.members import (
@@ -24,6 +22,7 @@ from discrim.methods.flexible.sample import Sample, unit_keys
 from discrim.methods.flexible.stacking import HeldOutRows, descend
 from discrim.methods.task import Task
 from discrim.resampling.splitter import EVERY_FOLD
+from discrim.resampling.strata import class_codes
 from discrim.rules.kernel import KernelExpansion, KernelMetric, NormalScores, kernel
 from discrim.util.arrays import Array
 from discrim.util.threads import parallel_map, thread_count
@@ -51,9 +50,7 @@ class _Accumulator:
 
     def __call__(self, batch: Batch) -> Array:
         """The two matrices."""
-        classes, codes, _ = encode(batch.y, batch.X)
-        # A class that has no weight is not among the model's, and adds nothing.
-        codes, weights = search_classes(self.classes, classes)[codes], row_weights(batch)
+        codes, weights = class_codes(batch, self.classes), row_weights(batch)
         held = np.isin(unit_keys(batch), self.held_keys)
 
         def gram(rows: Array) -> Array:

@@ -24,8 +24,7 @@ from discrim.methods.flexible.stacking import HeldOutRows
 from discrim.methods.task import Task
 from discrim.model.calibration import fit_probability_calibration
 from discrim.model.model import Model
-from discrim.registry import Scatter
-from discrim.resampling.streaming import with_folds
+from discrim.resampling.streaming import constant_scatter, with_folds
 from discrim.rules.kernel import KernelRule, NormalScores
 from discrim.util.arrays import Array
 from discrim.util.threads import serial_blas
@@ -89,11 +88,8 @@ def _without_groups(task: Task) -> Task:
     assert task.data.source is not None
     source = map_batches(task.data.source, partial(replace, groups=None))
     data = replace(task.data, source=source, notes=(*task.data.notes, _GROUPS_IGNORED))
-    return replace(task, data=with_folds(data, _diagonal, task.settings["seed"]))
-
-
-def _diagonal(*sizes: int) -> Scatter:
-    return "diagonal"
+    scatter = partial(constant_scatter, "diagonal")
+    return replace(task, data=with_folds(data, scatter, task.settings["seed"]))
 
 
 def _fit_functions(

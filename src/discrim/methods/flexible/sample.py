@@ -10,7 +10,8 @@ from discrim.data.schema import Schema
 from discrim.data.sources import Batch, row_weights
 from discrim.moments import Moments
 from discrim.resampling.folds import Folds
-from discrim.resampling.splitter import EVERY_FOLD, NO_FOLD, hashed_folds, row_hashes
+from discrim.resampling.splitter import EVERY_FOLD, NO_FOLD, dealt_folds, hashed_folds, row_hashes
+from discrim.resampling.strata import with_class_totals
 from discrim.rules.kernel import NormalScores
 from discrim.util.arrays import Array
 from discrim.util.limits import check_memory
@@ -55,8 +56,7 @@ class Sample(NamedTuple):
 
     def with_class_weights(self, totals: Array) -> "Sample":
         """These rows, reweighted so that each class has a given total."""
-        factors = totals[self.codes] / np.bincount(self.codes, self.weights)[self.codes]
-        return self._replace(weights=self.weights * factors)
+        return self._replace(weights=with_class_totals(self.weights, self.codes, totals))
 
 
 class Split(NamedTuple):
@@ -103,7 +103,7 @@ def _with_ties(sample: Sample, schema: Schema, n_folds: int) -> Sample:
     steps = np.count_nonzero(np.diff(np.sort(sample.X, axis=0), axis=0), axis=0)
     log_cells = np.log1p(list(schema.by_column(steps).values())).sum()
     if log_cells > np.log(_CELLS_PER_ROW * len(tied)):
-        dealt = np.argsort(np.argsort(sample.codes, kind="stable")) % n_folds
+        dealt = dealt_folds(sample.codes, n_folds)
         return sample._replace(folds=np.where(tied, dealt, sample.folds))
     _, cells, n_classes = np.unique(sample.X, axis=0, return_inverse=True, return_counts=True)
     shared = frequent & (n_classes[cells] > 1)

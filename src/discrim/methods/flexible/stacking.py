@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 from discrim.methods.flexible.sample import Split
 from discrim.resampling.splitter import EVERY_FOLD
+from discrim.resampling.strata import with_class_totals
 from discrim.util.arrays import Array
 
 #: The penalty, in units of log likelihood, that draws the stacking weights toward each other.
@@ -33,7 +34,7 @@ class HeldOutRows:
         weights = np.concatenate([split.validation.weights for split in splits])
         tied = np.concatenate([split.validation.folds for split in splits]) == EVERY_FOLD
         size = np.where(tied, weights, 1).sum()
-        weights *= proportions[codes] / np.bincount(codes, weights)[codes]
+        weights = with_class_totals(weights, codes, proportions)
         return cls(codes, weights * size / weights.sum(), len(proportions))
 
     @cached_property
