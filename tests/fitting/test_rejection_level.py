@@ -143,3 +143,10 @@ def test_unknown_intents_are_found_as_well_as_by_the_relative_mahalanobis_distan
     nearest = discrim.fit(rows, y[train & known], "lda").distances(new).min(axis=1) ** 2
     found = roc_auc_score(is_known, model.typicality(new).max(axis=1))
     assert found > roc_auc_score(is_known, background - nearest) - 0.005
+
+
+def test_distinct_ratings_are_not_taken_for_copies():
+    X, y = np.random.default_rng(0).integers(1, 6, (600, 12)), np.arange(600) % 2
+    assert len(np.unique(X, axis=0)) == 600
+    found = discrim.fit(X, y, "lda").policy.distances.squared_distances
+    assert len(np.unique(found)) == 600

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from discrim.backends.encoding import encode
-from discrim.backends.portable import rows_by_class
 from discrim.data.labels import search_classes
 from discrim.data.matrix import Matrix, gen_batches
 from discrim.data.sources import Batch, row_weights
@@ -14,6 +13,8 @@ from discrim.densities.gaussian import Gaussians
 from discrim.densities.typicality import DistanceCalibration
 from discrim.model.model import Model
 from discrim.moments import Moments, in_columns_of
+from discrim.resampling.splitter import row_hashes
+from discrim.resampling.strata import class_codes, class_members
 from discrim.rules.arithmetic import squared_norms
 from discrim.util.arrays import Array
 
@@ -31,44 +32,30 @@ def leave_one_out_distances(model: Model, rows: Batch) -> tuple[DistanceCalibrat
 
     It fails for a row that alone spans a direction, such as the only one with some level.
     """
-    classes, codes, _ = encode(rows.y, rows.X)
-    moments, weights = _moments(model), row_weights(rows)
-    codes = search_classes(model.classes, classes).clip(max=len(model.classes) - 1)[codes]
+    moments, codes, weights = _moments(model), class_codes(rows, model.classes), row_weights(rows)
+    hashes = row_hashes(replace(rows, groups=None), encode(rows.y, rows.X), 0)
     # A class's only row has no class without it.
     if (usable := (moments.counts[codes] > 1) & (weights > 0)).any():
         weights = weights * usable
-    order, edges = rows_by_class(codes, weights, len(model.classes), codes)
     found, n_failed = [], 0
-    for k in np.flatnonzero(np.diff(edges)).tolist():
-        members = order[edges[k] : edges[k + 1]]
-        members, totals = _without_copies(rows.X, members, weights[members], moments.means[k])
+    for k, members in enumerate(class_members(codes, len(model.classes), weights)):
+        if not len(members):
+            continue
+        # One of each set of equal rows stands for them all, with their total weight.
+        _, first, sets = np.unique(hashes[members], return_index=True, return_inverse=True)
+        members, totals = members[first], np.bincount(sets, weights[members])
         most = moments.weights[k] * max(_MOST_COPIES, 1 / max(moments.counts[k], 2))
         parts = [
             _left_out(model, k, rows.X.dense(members[run]), np.minimum(totals[run], most))
-            for run in _runs(rows.X, len(members))
+            for run in gen_batches(len(members), max(1, (1 << 19) // rows.X.shape[1]))
         ]
         distances, growth = np.hstack(parts)
         n_failed += int(np.count_nonzero(growth > _MOST_GROWTH))
         found.append((distances * growth, np.full(len(members), k), totals))
     squared_distances, codes, weights = map(np.concatenate, zip(*found, strict=True))
     calibration = weighted_calibration(squared_distances, codes, weights)
-    return replace(calibration, leave_one_out=True, complete=True), n_failed <= _MOST_FAILED * len(
-        codes
-    )
-
-
-def _runs(X: Matrix, n: int) -> list[slice]:
-    return gen_batches(n, max(1, (1 << 19) // X.shape[1]))
-
-
-def _without_copies(X: Matrix, members: Array, weights: Array, mean: Array) -> tuple[Array, Array]:
-    """One of each set of equal rows, and the set's total weight."""
-    multipliers = 1 + np.arange(X.shape[1]) * _GOLDEN % 1
-    keys = [
-        ((X.dense(members[run]) - mean) * multipliers).sum(axis=1) for run in _runs(X, len(members))
-    ]
-    _, first, sets = np.unique(np.concatenate(keys), return_index=True, return_inverse=True)
-    return members[first], np.bincount(sets, weights)
+    holds = n_failed <= _MOST_FAILED * len(codes)
+    return replace(calibration, leave_one_out=True, complete=True), holds
 
 
 def _left_out(model: Model, k: int, rows: Array, weights: Array) -> Array:
