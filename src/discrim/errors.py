@@ -1,4 +1,4 @@
-"""Errors, warnings and notes. Each is worded last, for Python or for the command line."""
+"""Errors, warnings and notes. Each is rendered last, for Python or for the command line."""
 
 import importlib
 import sys
@@ -40,7 +40,7 @@ class Note(str):
     parts: tuple[Part, ...]
 
     def __new__(cls, code: str, *parts: Part, subjects: Iterable[object] = ()) -> Self:
-        note = super().__new__(cls, worded(parts))
+        note = super().__new__(cls, render_message(parts))
         note.code, note.parts, note.subjects = code, parts, tuple(map(str, subjects))
         return note
 
@@ -48,12 +48,12 @@ class Note(str):
         return self.code, *self.parts
 
 
-def worded(parts: Iterable[object], spell: Callable[[Keyword], str] = str) -> str:
+def render_message(parts: Iterable[object], spell: Callable[[Keyword], str] = str) -> str:
     """The text of a message, with each keyword as `spell` writes it."""
 
     def text(part: object) -> str:
         if isinstance(part, Note):
-            return worded(part.parts, spell)
+            return render_message(part.parts, spell)
         return spell(part) if isinstance(part, Keyword) else str(part)
 
     return "".join(map(text, parts))
@@ -72,7 +72,7 @@ class DataError(ValueError):
     """
 
     def __str__(self) -> str:
-        return worded(self.args)
+        return render_message(self.args)
 
 
 class MissingValue(DataError):

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 import typer
 
-from discrim.errors import DataError, DataWarning, Keyword, worded
+from discrim.errors import DataError, DataWarning, Keyword, render_message
 from discrim.io.json_values import plain
 
 
@@ -24,7 +24,7 @@ def as_flag(keyword: Keyword) -> str:
 
 def _for_terminal(message: object) -> str:
     """A message, note or error, with the keywords in it spelled as flags."""
-    return worded(
+    return render_message(
         message.args if isinstance(message, DataError | DataWarning) else [message], as_flag
     )
 

@@ -81,7 +81,7 @@ def report(
     discrim report loans.csv --label status --sensitivity 0.8 --model loans.npz
     discrim report scene.tif --areas training.geojson --label class -o report.html
     """
-    from discrim.reporting.document import reworded
+    from discrim.reporting.document import with_spelling
 
     _check_outputs(output, model, [*data, layout.labels, *scene.files])
     rows = _rows(data, columns, method, layout, scene)
@@ -89,7 +89,7 @@ def report(
     more = f" and {len(data) - 1:,} more" if len(data) > 1 else ""
     title = f"Discriminant analysis of {'standard input' if str(data[0]) == '-' else data[0].name}"
     options |= decision.keywords(rows.y)
-    found = reworded(discrim.report(rows, folds=folds, title=title + more, **options), as_flag)
+    found = with_spelling(discrim.report(rows, folds=folds, title=title + more, **options), as_flag)
     if output is not None:
         found.save(output)
     if model is not None:

@@ -13,7 +13,7 @@ from discrim.data.dataset import as_source, in_units, labeled_rows
 from discrim.data.schema import Schema, Transform
 from discrim.data.sources import Batch, Source, has_rows, map_batches, rereadable
 from discrim.data.units import Units, conversions
-from discrim.errors import DataError, Keyword, MissingValue, Note, Unsupported, warn
+from discrim.errors import DataError, Keyword, MissingValue, Unsupported, warn
 from discrim.fitting.calibration import joined_probabilities
 from discrim.fitting.fit import fit
 from discrim.fitting.pipeline import fit_moments
@@ -21,12 +21,12 @@ from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments, batch_moments
 from discrim.preprocessing.expectation import expected_moments
-from discrim.preprocessing.missing import MissingFlags, is_incomplete
+from discrim.preprocessing.missing import MissingFlags, dropped_rows_note, is_incomplete
 from discrim.registry import Scatter
 from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
 from discrim.util.arrays import Array, is_dask
-from discrim.util.text import counted, listing
+from discrim.util.text import listing
 
 
 def merge(models: Iterable[Any], method: str | None = None, **options: Any) -> Model:
@@ -129,7 +129,7 @@ def _in_stages(model: Model, source: Source) -> list[Source]:
     if model.settings["missing"] == "drop":
         count = rereadable(source).reduce(partial(_count_incomplete, model), operator.add)
         if count:
-            warn([Note("dropped-rows", f"Left out {counted(count, 'row')} with missing values.")])
+            warn([dropped_rows_note(count)])
             return [map_batches(source, partial(_complete, model))]
     elif model.takes_missing and isinstance(source, Batch) and len(source):
         incomplete = _is_incomplete(model, source)

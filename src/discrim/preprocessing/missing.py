@@ -106,10 +106,15 @@ def complete_rows(batch: Batch) -> Batch:
     return batch[np.flatnonzero(~is_incomplete(batch))]
 
 
+def dropped_rows_note(count: int, noun: str = "row") -> Note:
+    """The note that incomplete rows were left out."""
+    return Note("dropped-rows", f"Left out {counted(count, noun)} with missing values.")
+
+
 def _dropped(data: TrainingSet) -> TrainingSet:
     assert data.source is not None
     count = data.source.reduce(_count_incomplete, operator.add)
-    note = Note("dropped-rows", f"Left out {counted(count, 'row')} with missing values.")
+    note = dropped_rows_note(count)
     return replace(data, source=map_batches(data.source, complete_rows), notes=(*data.notes, note))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from discrim import __version__
-from discrim.errors import DataError, Keyword, worded
+from discrim.errors import DataError, Keyword, render_message
 from discrim.evaluation.diagnosis import Cutoff
 from discrim.evaluation.result import Evaluation
 from discrim.io.atomic import PathLike, replacing
@@ -205,11 +205,11 @@ class Report:
         )
 
 
-def reworded(report: Report, spell: Callable[[Keyword], str]) -> Report:
+def with_spelling(report: Report, spell: Callable[[Keyword], str]) -> Report:
     """The report, with the keywords that its notes name as `spell` writes them."""
 
     def text(note: str) -> str:
-        return worded([note], spell)
+        return render_message([note], spell)
 
     sections = {
         name: text(part)

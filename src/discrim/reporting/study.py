@@ -12,7 +12,7 @@ from discrim.evaluation.diagnosis import CutoffCriterion, check_one_criterion
 from discrim.evaluation.held_out import rows_in_memory
 from discrim.evaluation.validation import check_folds
 from discrim.fitting.request import FitRequest, method_and_labels
-from discrim.preprocessing.missing import is_incomplete
+from discrim.preprocessing.missing import dropped_rows_note, is_incomplete
 from discrim.registry import one_of, real
 from discrim.reporting import performance
 from discrim.reporting.context import ReportContext
@@ -21,7 +21,6 @@ from discrim.reporting.headline import headline
 from discrim.reporting.parts import Section
 from discrim.reporting.sections import SECTIONS
 from discrim.util.arrays import library_of
-from discrim.util.text import counted
 
 
 def report(
@@ -104,7 +103,7 @@ def _without_incomplete_rows(request: FitRequest) -> FitRequest:
     kept = np.flatnonzero(~is_incomplete(rows))
     if len(kept) == len(rows):
         return request
-    note = f"Left out {counted(len(rows) - len(kept), origin.row)} with missing values."
+    note = dropped_rows_note(len(rows) - len(kept), origin.row)
     renumbered = replace(origin, ids=lambda i: origin.ids(kept[i]), notes=[*origin.notes, note])
     return request._replace(source=rows[kept], origin=renumbered)
 
