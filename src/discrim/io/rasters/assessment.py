@@ -155,7 +155,7 @@ def _design_fault(labels: LabelLayer, marks: Array, mapped: Array) -> str | None
             "accuracies and areas may be biased, and their intervals are too narrow, since "
             "neighboring pixels are not independent. For valid estimates, draw a sample of points."
         )
-    drawn_from = getattr(labels, "strata", None)
+    drawn_from = labels.strata
     if drawn_from is not None and (drawn_from[marks].astype(str) != mapped.astype(str)).any():
         return (
             f"The points of {labels.name} were drawn from the classes of another map, so they are "

@@ -62,6 +62,7 @@ class LabelRaster:
     #: How many pixels of 0 each window had.
     _zeros: list[int] = field(default_factory=list)
     kind: Literal["raster"] = "raster"
+    strata: None = None
 
     @property
     def name(self) -> str:

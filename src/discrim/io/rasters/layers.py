@@ -35,6 +35,10 @@ class LabelLayer(Protocol):
     def kind(self) -> Literal["points", "polygons", "raster"]:
         """What it is made of."""
 
+    @property
+    def strata(self) -> Array | None:
+        """For validation points, the class on the map that each was drawn from."""
+
     def cover(self, grid: Grid) -> Cover | None:
         """The function that gives the pixels that it labels, or None if it misses the grid."""
 
