@@ -209,3 +209,11 @@ def test_a_model_with_indicators_of_absence_is_updated_and_merged():
     for joined in (discrim.merge([first, second]), discrim.update(first, frame[450:], y[450:])):
         reopened = pickle.loads(pickle.dumps(joined))
         assert_allclose(reopened.predict_proba(frame), whole.predict_proba(frame), atol=0.02)
+
+
+@pytest.mark.parametrize("evaluate", [discrim.cross_validate, discrim.leave_one_out])
+def test_evaluation_tells_of_the_rows_that_it_drops(evaluate):
+    X, y = np.random.default_rng(0).normal(size=(60, 3)), np.arange(60) % 2
+    X[:7, 0] = np.nan
+    with pytest.warns(discrim.DataWarning, match="Left out 7 rows"):
+        assert evaluate(X, y, "lda", missing="drop").n_rows == 53

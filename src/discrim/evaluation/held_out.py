@@ -22,7 +22,7 @@ from discrim.fitting.request import FitRequest, check_rank
 from discrim.model.model import Model
 from discrim.model.priors import as_costs, as_priors
 from discrim.moments import Moments, check_two_classes
-from discrim.preprocessing.missing import complete_rows
+from discrim.preprocessing.missing import complete_rows, dropped_rows_note
 from discrim.registry import Scatter, resolve
 from discrim.resampling.folds import COMPLETE, Fold, Folds, Imputation, TrainingSet
 from discrim.resampling.splitter import NO_FOLD, stratified_folds
@@ -73,6 +73,7 @@ class CrossValidator:
         self.rows, self.test_indices = rows_in_memory(request.source), test_indices
         self.scatter: Scatter = "diagonal" if spec.tune else self.settings.scatter
         self.imputation = COMPLETE
+        self.notes: list[Note] = []
         self.moments = self._first_pass()
         check_two_classes(self.moments)
         #: The fit to all the rows, unless it would have to be tuned, calibrated or preprocessed.
@@ -99,7 +100,9 @@ class CrossValidator:
             if self.settings["missing"] not in ("use", "drop"):
                 raise
         if self.settings["missing"] == "drop":
-            self.rows = rows_in_memory(complete_rows(self.rows))
+            complete = complete_rows(self.rows)
+            self.notes.append(dropped_rows_note(len(self.rows) - len(complete)))
+            self.rows = rows_in_memory(complete)
         else:
             self.imputation = _LeftToEachFit()
         return replace(data, source=self.rows, imputation=self.imputation).moments(self.scatter)
@@ -181,7 +184,7 @@ class CrossValidator:
         found = _Predictions(result.index[places], posterior)
         return replace(
             self._evaluation(found, self._leave_one_out_scheme),
-            data_notes=result.data_notes,
+            data_notes=(*self.notes, *result.data_notes),
             fold_notes=result.fold_notes,
         )
 
@@ -275,7 +278,7 @@ class CrossValidator:
         self, found: "_Predictions", scheme: str, folds: Array | None = None
     ) -> Evaluation:
         weights = self._tested(self.rows.weights)
-        notes = (*(self.model.info.notes if self.model else ()), *found.notes)
+        notes = (*self.notes, *(self.model.info.notes if self.model else ()), *found.notes)
         if self.costs is not None:
             found.index = (found.posterior @ self.costs).argmin(axis=1).astype(np.int32)
         return Evaluation(
