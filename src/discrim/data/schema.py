@@ -172,6 +172,11 @@ class Transform(Record, ABC):
     def transform(self, rows: Array) -> Array:
         """The derived features of a block of float64 rows. NaN stands for a missing value."""
 
+    @property
+    def only_flags(self) -> bool:
+        """Whether it only appends indicators. Then fits with the same outputs can be merged."""
+        return False
+
     def inverse(self, rows: Array) -> Array:
         """The columns from their derived features, if the transform can be inverted."""
         raise Unsupported("This model's preprocessing cannot be inverted, so it has no samples.")

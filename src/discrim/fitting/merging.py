@@ -21,7 +21,7 @@ from discrim.fitting.typicality import joined_distances
 from discrim.model.model import Model, as_model
 from discrim.moments import Moments, batch_moments
 from discrim.preprocessing.expectation import expected_moments
-from discrim.preprocessing.missing import MissingFlags, dropped_rows_note, is_incomplete
+from discrim.preprocessing.missing import dropped_rows_note, is_incomplete
 from discrim.registry import Scatter
 from discrim.resampling.sample import moments_and_sample
 from discrim.settings import Settings
@@ -179,7 +179,7 @@ def _matched(model: Model, batch: Batch) -> Batch:
 def _has_flags(model: Model) -> bool:
     """Whether indicators of absence are all that keeps a model's steps from being additive."""
     fixed = [step for step in model.preprocess if not step.additive]
-    return len(fixed) == 1 and isinstance(fixed[0], MissingFlags) and fixed[0].fill is None
+    return len(fixed) == 1 and fixed[0].only_flags
 
 
 def _update_derived(model: Model, source: Source) -> Model:

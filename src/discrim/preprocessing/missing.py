@@ -65,6 +65,10 @@ class MissingFlags(Transform, tag="MissingFlags"):
             names.append(name)
         return Schema(len(names), tuple(names), indicators=tuple(marks))
 
+    @property
+    def only_flags(self) -> bool:
+        return self.fill is None
+
     def transform(self, rows: Array) -> Array:
         absent = np.isnan(rows)
         values = rows if self.fill is None else np.where(absent, self.fill, rows)
