@@ -5,27 +5,13 @@ import warnings
 
 import numpy as np
 from sklearn import datasets
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
-from sklearn.model_selection import GridSearchCV, train_test_split
-from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.model_selection import train_test_split
 
 import discrim
+from benchmarks.peers import grid_search
 from benchmarks.timing import header, row, shown
 
 REPEATS = 8
-AMOUNTS = [0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9]
-
-
-def grid_search():
-    """Shrunk LDA, regularized QDA and naive Bayes: 19 candidates in 5 folds."""
-    grid = [
-        {"model": [LinearDiscriminantAnalysis(solver="lsqr")], "model__shrinkage": AMOUNTS},
-        {"model": [QuadraticDiscriminantAnalysis()], "model__reg_param": AMOUNTS},
-        {"model": [GaussianNB()]},
-    ]
-    return GridSearchCV(Pipeline([("scale", StandardScaler()), ("model", GaussianNB())]), grid)
 
 
 def real(load):

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import polars as pl
 from scipy.sparse import csr_array
+from sklearn.covariance import MinCovDet
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import Perceptron, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
 
 import discrim
-from benchmarks.peers import overlapping
+from benchmarks.peers import MixturePerClass, grid_search, overlapping
 
 
 class Job(NamedTuple):
@@ -25,6 +27,12 @@ class Job(NamedTuple):
     takes: tuple = ()
     #: The calls whose answers must match the peer's. Some rules differ from it by design.
     agrees: tuple = ("predict", "predict_proba", "float32 predict_proba", "distances")
+    #: The most rows, features and classes that the peer can fit in a few seconds.
+    most: tuple = (1e7, 5000, 5000)
+    #: Whether the peer needs enough rows for a covariance in each class.
+    per_class: bool = False
+    #: The arguments of `discrim.fit`, where a fitted model's settings are what tuning chose.
+    tuned: dict | None = None
 
 
 JOBS = {
@@ -55,6 +63,37 @@ JOBS = {
         discrim.QuadraticDiscriminant(unbiased=False),
         QuadraticDiscriminantAnalysis(solver="eigen"),
         lambda d: d / 20 + 1,
+        per_class=True,
+    ),
+    "robust qda": Job(
+        discrim.QuadraticDiscriminant(robust=True),
+        QuadraticDiscriminantAnalysis(solver="eigen", covariance_estimator=MinCovDet()),
+        agrees=(),
+        most=(10_000, 20, 6),
+        per_class=True,
+    ),
+    "auto": Job(
+        discrim.AutoDiscriminant(),
+        grid_search(),
+        agrees=(),
+        most=(30_000, 50, 10),
+        per_class=True,
+        tuned={"method": "auto"},
+    ),
+    "mixture": Job(
+        discrim.MixtureDiscriminant(3),
+        MixturePerClass(3),
+        agrees=(),
+        most=(100_000, 30, 10),
+        per_class=True,
+        tuned={"method": "mixture", "components": 3},
+    ),
+    "flexible": Job(
+        discrim.FlexibleDiscriminant(),
+        RandomForestClassifier(200, n_jobs=-1),
+        agrees=(),
+        most=(10_000, 50, 30),
+        tuned={"method": "flexible"},
     ),
     "least-squares": Job(
         discrim.LeastSquaresClassifier(), RidgeClassifier(0, solver="cholesky"), takes=("weights",)
@@ -126,8 +165,10 @@ def draw(rng):
     name = one_of(JOBS)
     job = JOBS[name]
     while True:
-        n, d, n_classes = (log_uniform(rng, *ends) for ends in ((20, 1e7), (1, 5000), (2, 5000)))
-        enough = n > n_classes * (2 * d + 2 if name == "qda" else 4)
+        n, d, n_classes = (
+            log_uniform(rng, *ends) for ends in zip((20, 1, 2), job.most, strict=True)
+        )
+        enough = n > n_classes * (2 * d + 2 if job.per_class else 4)
         if "lda" in name or name == "least-squares":
             enough &= n > 2 * d + n_classes and n * d * d * n_classes**0.5 < 2e11
         if enough and n * (d + n_classes) < 6e7 and n * d * n_classes * job.cost(d) < 5e8:

@@ -1,10 +1,16 @@
 """The data that is timed, and the peers that do the same jobs."""
 
 import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.linear_model import RidgeClassifier
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestCentroid
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
 #: Rows, features, classes and dtype.
 SHAPES = {
@@ -21,6 +27,44 @@ SCIKIT_LEARN = {
     "naive-bayes": [GaussianNB()],
     "least-squares": [RidgeClassifier(alpha=0, solver="cholesky")],
 }
+
+
+def grid_search():
+    """Shrunk LDA, regularized QDA and naive Bayes: 19 candidates in 5 folds."""
+    amounts = [0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9]
+    grid = [
+        {"model": [LinearDiscriminantAnalysis(solver="lsqr")], "model__shrinkage": amounts},
+        {"model": [QuadraticDiscriminantAnalysis()], "model__reg_param": amounts},
+        {"model": [GaussianNB()]},
+    ]
+    return GridSearchCV(Pipeline([("scale", StandardScaler()), ("model", GaussianNB())]), grid)
+
+
+class MixturePerClass(ClassifierMixin, BaseEstimator):
+    """Mixture discriminant analysis, as a user of scikit-learn writes it."""
+
+    def __init__(self, components):
+        self.components = components
+
+    def fit(self, X, y):
+        X, y = np.asarray(X), np.asarray(y)
+        self.classes_, self.counts_ = np.unique(y, return_counts=True)
+        mixture = GaussianMixture(self.components, random_state=0)
+        self.mixtures_ = [clone(mixture).fit(X[y == k]) for k in self.classes_]
+        return self
+
+    def decision_function(self, X):
+        densities = [mixture.score_samples(np.asarray(X)) for mixture in self.mixtures_]
+        return np.transpose(densities) + np.log(self.counts_)
+
+    def predict(self, X):
+        return self.classes_[self.decision_function(X).argmax(axis=1)]
+
+    def predict_proba(self, X):
+        return softmax(self.decision_function(X), axis=1)
+
+    def predict_log_proba(self, X):
+        return log_softmax(self.decision_function(X), axis=1)
 
 
 def overlapping(n, d, n_classes, dtype, seed=0):

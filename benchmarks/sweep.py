@@ -85,7 +85,8 @@ def compare(case):
     settings = fit().model_.settings
     peer_fit()
     if case.interface == "Model":
-        fit = partial(discrim.fit, X, y, settings.method, **settings.options, **extra)
+        arguments = JOBS[case.job].tuned or {"method": settings.method, **settings.options}
+        fit = partial(discrim.fit, X, y, **arguments, **extra)
     pairs = {"fit": (fit, peer_fit)} | {
         name: (partial(ours, asked), partial(theirs, asked))
         for name, (ours, theirs) in calls(case, estimator, peer).items()
