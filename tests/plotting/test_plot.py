@@ -19,7 +19,7 @@ from discrim.geometry.sections import CrossSection
 from discrim.geometry.surfaces import surfaces
 from discrim.plotting.palette import appearances, class_colors
 
-from support import blobs, quiet_fit
+from support import ROOT, blobs, quiet_fit
 
 EXERCISE = [[2, 3], [6, 5]], [[2, 1], [1, 2]]
 COSTS = [[0, 1, 9], [1, 0, 1], [5, 1, 0]]
@@ -387,3 +387,23 @@ def test_the_legend_covers_no_row(seed):
     ax = discrim.plot(quiet_fit(X, y, "lda"), X, y, Figure(layout="constrained"))
     ax.figure.draw_without_rendering()
     assert not ax.get_legend().get_window_extent().count_contains(ax.transData.transform(X))
+
+
+def test_a_missing_cell_is_drawn_at_its_expected_value():
+    X, y = blobs(n_classes=2, d=2)
+    model = quiet_fit(X, y, "lda", missing="use")
+    row, (a, b) = [[1.5, np.nan]], np.cov((X - model.means[y]).T)[0]
+    by_class = model.means[:, 1] + b / a * (1.5 - model.means[:, 0])
+    (points,) = parts(drawn(model, row), "rows")
+    assert_allclose(points.get_offsets(), [[1.5, model.predict_proba(row)[0] @ by_class]])
+
+
+@pytest.mark.filterwarnings("ignore::discrim.DataWarning")
+@pytest.mark.parametrize("method", ["auto", "mixture", "flexible"])
+def test_a_raw_table_is_drawn_as_its_rows_and_labels(method):
+    table = discrim.read_table(ROOT / "examples/loans.csv", "outcome", missing="use")
+    model = discrim.fit(table, method=method)
+    images = [io.BytesIO(), io.BytesIO()]
+    drawn(model, table).figure.savefig(images[0], format="raw")
+    drawn(model, table.X, table.y).figure.savefig(images[1], format="raw")
+    assert images[0].getvalue() == images[1].getvalue()

@@ -9,6 +9,7 @@ from matplotlib.cbook import normalize_kwargs
 from matplotlib.figure import FigureBase
 from matplotlib.lines import Line2D
 
+from discrim.data.dataset import labeled_rows
 from discrim.errors import DataError, Unsupported
 from discrim.model.model import Model, as_model
 from discrim.plotting.canvas import INK, MOST_TRACED, PLAIN, Canvas, draw_legend, shortened
@@ -52,7 +53,8 @@ def plot(
     model : Model or fitted estimator
         What to draw.
     X, y : array-like, optional
-        Rows, and the labels that color them.
+        Rows, and the labels that color them. A table or training areas serve as both. If the
+        model takes missing cells, they are drawn at their expected values.
     ax : Axes or Figure, optional
         The axes to draw on, or a figure to add some to. By default pyplot makes a new figure.
     features : sequence of str or int, optional
@@ -90,6 +92,7 @@ def plot(
     """
     flat = isinstance(ax, Axes) and ax.name != "3d"
     model = as_model(model)
+    X, y = labeled_rows(X, y)[:2]
     if model.preprocess:
         X, at = (part if part is None else model.design_matrix(part) for part in (X, at))
         features = features if features is None else _derived_features(model, features)
