@@ -154,15 +154,16 @@ class _Search:
         errors, briers = error_rates(histograms), brier_scores(histograms, self.n_rows)
         # One more error keeps the standard error above zero.
         least, n = np.nanmin(errors), self.n_rows
-        close = errors <= least + 2 * np.sqrt((least * (1 - least) + 1 / n) / n)
+        close = errors <= least + 2 * np.sqrt((least * (1 - least) + 1 / n) / n) + 1e-12
         # Quadratic terms, or unequal variances, must gain more than one confident error: 2 / n.
         near = np.flatnonzero(close & (briers <= _TIED * briers[close].min() + 2 / n)).tolist()
-        family = max((points[i].pooling, points[i].isotropic) for i in near)
-        near = [i for i in near if (points[i].pooling, points[i].isotropic) == family]
+        families = {i: (points[i].pooling == 1, points[i].isotropic) for i in near}
+        near = [i for i in near if families[i] == max(families.values())]
         tied = [i for i in near if briers[i] <= _TIED * briers[near].min() + 0.5 / n]
 
-        def complexity(i: int) -> tuple[bool, bool, float]:
-            return points[i].shrinkage != 1, points[i].shrinkage != 0, round(briers[i], 12)
+        def complexity(i: int) -> tuple[float, bool, bool, float]:
+            pooling, shrinkage, _ = points[i]
+            return -pooling, shrinkage != 1, shrinkage != 0, round(briers[i], 12)
 
         return int(min(tied, key=complexity))
 
