@@ -67,8 +67,9 @@ def test_iris():
 
 def test_khan():
     train, test = table("khan_train")[:2], table("khan_test")[:2]
-    assert errors(discrim.fit(*train, "lda", shrinkage="auto"), *test) == 0
+    with pytest.warns(discrim.DataWarning, match="Found 2 stray values"):
+        assert errors(discrim.fit(*train, "lda", shrinkage="auto"), *test) == 0
     assert errors(quiet_fit(*train, "lda"), *test) == 0
-    centroids = discrim.fit(*train, "shrunken-centroids", threshold=4.34)
+    centroids = quiet_fit(*train, "shrunken-centroids", threshold=4.34)
     assert np.count_nonzero(np.ptp(centroids.means, axis=0)) == 43
     assert errors(centroids, *test) == 0

@@ -117,7 +117,6 @@ def test_the_standardized_perceptron_ignores_units():
         ("lda", {"shrinkage": 1.5}, "from 0 to 1"),
         ("lda", {"shrinkage": np.nan}, "from 0 to 1"),
         ("lda", {"rank": 3}, "at most 2"),
-        ("lda", {"groups": np.arange(300)}, "groups"),
         ("lda", {"sample_weight": -np.ones(300)}, "not negative"),
         ("minimum-distance", {"priors": [1, 2, 3]}, "priors does not apply"),
         ("minimum-distance", {"metric": "hamming"}, "metric must be"),
