@@ -52,9 +52,9 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     graph = short or lower_model(model)
     label, values = builder.results(graph, builder.cast(rows.full_name, builder.dtype)).values()
     builder.add("Identity", label, output=operator.outputs[0].full_name)
-    builder.cast(
-        values, "float64" if _is_double(rows) else "float32", operator.outputs[1].full_name
-    )
+    if (dtype := "float64" if _is_double(rows) else "float32") != builder.dtype:
+        values = builder.cast(values, dtype)
+    builder.add("Identity", values, output=operator.outputs[1].full_name)
     _copy(builder, container)
 
 

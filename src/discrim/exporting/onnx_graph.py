@@ -69,9 +69,9 @@ class OnnxBuilder:
         self.constants.append(onnx.numpy_helper.from_array(array, name))
         return name
 
-    def cast(self, tensor: str, dtype: Any, output: str = "") -> str:
+    def cast(self, tensor: str, dtype: Any) -> str:
         """Convert a tensor."""
-        return self.add("Cast", tensor, to=_element_type(dtype), output=output)
+        return self.add("Cast", tensor, to=_element_type(dtype))
 
     def level_codes(self, texts: str, codes: LevelCodes) -> str:
         """The codes of a column of text. A cell with space around it is NaN, and gets no answer."""
@@ -105,7 +105,11 @@ class OnnxBuilder:
 
     def _label(self, graph: ModelGraph, answered: str, scores: str) -> str:
         best, labels = self.add("ArgMax", scores, axis=1), label_table(graph.classes)
-        index = self._flattened(self.add("Where", answered, best, self.constant(-1, np.int64)))
+        # ONNX Runtime is several times slower at Where than at this arithmetic.
+        one, mask = self.constant(1, np.int64), self.cast(answered, np.int64)
+        index = self._flattened(
+            self.add("Sub", self.add("Mul", self.add("Add", best, one), mask), one)
+        )
         if labels.dtype.kind == "i" and graph.classes == list(range(len(graph.classes))):
             return index
         return self.add("Gather", self.constant(labels, labels.dtype), index)
@@ -168,11 +172,11 @@ def print_onnx(graph: ModelGraph, dtype: str, inner_dtype: str) -> bytes:
     types = {"label": label_table(graph.classes).dtype, "rejected": np.dtype(bool)}
     for name, tensor in builder.results(graph, rows).items():
         if name in types:
-            builder.add("Identity", tensor, output=name)
             outputs.append(_tensor_info(name, types[name]))
         else:
-            builder.cast(tensor, dtype, output=name)
             outputs.append(_tensor_info(name, dtype, len(graph.classes)))
+            tensor = tensor if builder.dtype == dtype else builder.cast(tensor, dtype)
+        builder.add("Identity", tensor, output=name)
 
     model = onnx.helper.make_model_gen_version(
         onnx.helper.make_graph(builder.nodes, "discrim", inputs, outputs, builder.constants),
