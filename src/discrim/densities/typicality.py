@@ -21,7 +21,8 @@ _TINY = 1e-150
 _GRID = np.concatenate([[0], np.geomspace(1e-3, 1e7, 1022), [np.inf]])
 
 
-class ConformalPValue(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ConformalPValue:
     """The conformal p-value: (1 + held-out rows at least as far) / (1 + held-out rows).
 
     Ranks end at the farthest row, where a few rows could reject nothing at a small level. At t
@@ -43,15 +44,16 @@ class ConformalPValue(NamedTuple):
         n = len(self.ordered)
         if tolerated := int(np.count_nonzero(np.arange(1, n + 1) / (1 + n) < level)):
             return float(self.ordered[-tolerated])
-        decay, (k, total) = level * (1 + n), self._log_excess()
+        decay, (k, total) = level * (1 + n), self._log_excess
         ratio = min(math.exp(min(total * (decay ** (-1 / k) - 1), 700)), 1 / decay)
         return float(self.ordered[-1]) * ratio
 
     def _decay(self, ratios: Array) -> Array:
         """No tail is taken to be heavier than 1 / t, at which the variance is infinite."""
-        k, total = self._log_excess()
+        k, total = self._log_excess
         return np.asarray(np.minimum((1 + np.log(ratios) / total) ** -k, 1 / ratios))
 
+    @cached_property
     def _log_excess(self) -> tuple[int, float]:
         """k and S. S is kept clear of zero, where the farthest rows are tied."""
         k = min(_TAIL_ROWS, len(self.ordered))
