@@ -116,3 +116,11 @@ def test_a_cluster_gives_the_local_result(tmp_path):
         paths[1].write_text("a,b,c,d,kind,n\n1,2,3,inf,9,1\n")
         with pytest.raises(discrim.DataError, match=r"Row 2 of .*1\.csv"):
             fit_table(paths, "kind", scheduler=address)
+
+
+def test_an_update_from_a_table_keeps_its_incomplete_rows(tmp_path):
+    holes = FRAME.with_columns(a=pl.when(pl.int_range(pl.len()) % 10 > 0).then("a"))
+    holes.write_csv(tmp_path / "t.csv")
+    model = discrim.fit(FRAME.drop("kind"), FRAME["kind"], "lda", missing="use")
+    updated = discrim.update(model, discrim.read_table(tmp_path / "t.csv", "kind"))
+    assert updated.moments.counts.sum() == 2 * len(FRAME)
