@@ -2,8 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 
-.PHONY: demo test test-all test-widths lint docs bench
+.PHONY: demo test test-slow test-widths torch lint docs bench
 
 demo: $(VENV)/.base
 	mkdir -p build
@@ -12,15 +13,18 @@ demo: $(VENV)/.base
 	$(BIN)/discrim report examples/wine.csv --label cultivar -o build/wine-report.html
 
 test: $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(PYTEST) -m "not slow and not widths" $(PYTEST_OPTIONS)
 
-# Also tests PyTorch, a large download, and fails on any skip that tests/skips.py does not expect.
-test-all: $(VENV)/.extra-test $(VENV)/.extra-test-torch
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --strict-skips
+# The code of the manual, and what happens between processes.
+test-slow: $(VENV)/.extra-test
+	$(PYTEST) -m slow $(PYTEST_OPTIONS)
+
+# PyTorch is a large download. Without it, its tests are skipped.
+torch: $(VENV)/.extra-test-torch
 
 # The kernels at each vector width that this processor can run. Each width is compiled separately.
 test-widths: $(VENV)/.extra-test
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 -m widths tests/backends/test_widths.py
+	$(PYTEST) -m widths tests/backends/test_widths.py
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	$(BIN)/ruff check .

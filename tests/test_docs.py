@@ -24,6 +24,7 @@ WITH_CODE = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 PROGRAMS = {"discrim": [sys.executable, "-m", "discrim"], "python": [sys.executable]}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::discrim.DataWarning")
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):

@@ -17,6 +17,7 @@ import discrim
 
 from support import blobs
 
+pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork, signals or POSIX paths")
 
 DATA = """
